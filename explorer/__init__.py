@@ -1,0 +1,52 @@
+"""A tensor compiler that you can see through. Start with `parse`, `trace`, `explore` and `compile`."""
+
+from importlib import import_module
+from typing import Any
+
+from explorer import ir, ops  # noqa: F401  (loading `ops` defines the operators)
+
+__version__ = "0.1.0"
+
+# Each public name's home. It is loaded on first use, which keeps `import explorer` quick.
+_HOMES = {
+    "errors": "ExplorerError DiagnosticError ScheduleError PipelineError ArgumentError RunError FormatError",
+    "ir": "Module structural_equal assert_structural_equal",
+    "frontend.parser": "parse parse_file",
+    "frontend.decorators": "function kernel",
+    "frontend.linking": "prelude",
+    "frontend.stablehlo": "from_stablehlo",
+    "passes.base": "Pass function_pass module_pass",
+    "passes.rules": "rewrite",
+    "passes.remarks": "Remark remark",
+    "passes.pipeline": "Pipeline",
+    "schedule": "Schedule",
+    "runtime": "Executable Variant load register_function",
+    "driver.default_pipeline": "default_pipeline",
+    "driver.compilation": "compile interpret",
+    "driver.tracing": "Step Trace trace",
+    "driver.checking": "Report",
+    "driver.grading": "check_pass",
+    "notebook": "compare explore",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_MODULES = ("ir", "lang", "passes", "runtime", "te")
+
+__all__ = [*_HOME_OF, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"explorer.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'explorer' has no attribute '{name}'")
+    globals()[name] = getattr(import_module(f"explorer.{_HOME_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext explorer` calls this."""
+    import_module("explorer.notebook").load_ipython_extension(shell)

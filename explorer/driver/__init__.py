@@ -1,0 +1,1 @@
+"""The whole compiler put together: the default pipeline, traces, checks and compilation."""

@@ -1,0 +1,290 @@
+"""Building IR by hand. Nodes need no types or spans; they get a type at once where they can."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.errors import DiagnosticError
+from explorer.ir import dims
+from explorer.ir.arithmetic import from_dim
+from explorer.ir.graph import (
+    Binding,
+    Block,
+    Dataflow,
+    DataflowVar,
+    Field,
+    Function,
+    If,
+    Match,
+    Tuple,
+    is_atom,
+    needs_statement,
+)
+from explorer.ir.loops import Load
+from explorer.ir.nodes import NO_ATTRS, Attrs, Call, Constant, Expr, Literal, Node, Op, Var, evolve
+from explorer.ir.signatures import Signature, signature_of
+from explorer.ir.traversal import map_blocks, map_children, post_order
+from explorer.ir.types import (
+    I64,
+    UNIT,
+    BufferType,
+    TensorType,
+    TupleType,
+    Type,
+    VectorType,
+    dtype_of,
+)
+from explorer.source import Spans
+
+Operand = Expr | dims.Poly | bool | int | float | np.generic | np.ndarray
+
+
+def const(value: Any, dtype: str | None = None) -> Constant:
+    """A constant from a number, nested lists or an array."""
+    if dtype is None:
+        return Constant(value)
+    if type(value) in (bool, int, float):
+        return Constant(dtypes.literal(value, dtype))
+    return Constant(np.asarray(value, dtypes.NUMPY[dtype]))
+
+
+def size_var(name: str) -> Var:
+    """A new symbolic dimension, or loop variable."""
+    return Var(name, I64)
+
+
+def _shape(shape: Iterable[dims.Dim | Var]) -> dims.Shape:
+    return tuple(dims.of(dim) if isinstance(dim, Var) else dim for dim in shape)
+
+
+def tensor_type(dtype: str, *shape: dims.Dim | Var) -> TensorType:
+    return TensorType(dtype, _shape(shape))
+
+
+def buffer_type(dtype: str, *shape: dims.Dim | Var) -> BufferType:
+    return BufferType(dtype, _shape(shape))
+
+
+def as_expr(value: Operand) -> Expr:
+    """A node for `value`. A Python number becomes a `Literal`, whose dtype is still open."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, dims.Poly):
+        return from_dim(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return Constant(np.asarray(value))
+    if isinstance(value, bool | int | float):
+        return Literal(value)
+    raise DiagnosticError(f"expected a node or a number, but got {value!r}")
+
+
+def close_literal(expr: Expr, dtype: str | None = None) -> Expr:
+    """A `Literal` as a constant of `dtype`, or of its default one. Other nodes pass through."""
+    if not isinstance(expr, Literal):
+        return expr
+    try:
+        value = dtypes.literal(expr.value, dtype or dtypes.default_for(expr.value))
+    except DiagnosticError as error:
+        raise error.locate(expr.spans) from None
+    return Constant(value, spans=expr.spans)
+
+
+def close_literals(signature: Signature, args: Sequence[Expr]) -> tuple[Expr, ...]:
+    """Give the literals among an operator's typed operands their dtypes."""
+    fixed = signature.literal_dtypes
+    if fixed is None:
+        return tuple(map(close_literal, args))
+    peers = [arg for position, arg in enumerate(args) if position not in fixed]
+    shared = next(filter(None, (dtype_of(arg.type) for arg in peers)), None)
+    if shared is None and (
+        ("i64" not in signature.dtypes and "f32" in signature.dtypes)
+        or any(isinstance(arg, Literal) and isinstance(arg.value, float) for arg in peers)
+    ):
+        shared = "f32"
+    return tuple(
+        close_literal(arg, fixed.get(position, shared)) for position, arg in enumerate(args)
+    )
+
+
+def _attr(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_attr, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    return dims.of(value) if isinstance(value, Var) else value
+
+
+def call(callee: str | Expr, /, *args: Operand, spans: Spans = (), **attrs: Any) -> Call:
+    """`call("sum", x, axis=0)` calls an operator; a node as `callee` calls a function.
+
+    Operands come in order, with no brackets around a group. Attributes are keywords.
+    """
+    operands = tuple([as_expr(arg) for arg in args])
+    if not isinstance(callee, str | Op):
+        return Call(callee, operands, spans=spans)
+    signature = signature_of(callee if isinstance(callee, str) else callee.name)
+    signature.check_arity(len(operands))
+    attrs = signature.complete({key: _attr(value) for key, value in attrs.items()})
+    type = None
+    if signature.infer and all(
+        arg.type is not None or isinstance(arg, Literal) for arg in operands
+    ):
+        if any(arg.type is None for arg in operands):
+            operands = close_literals(signature, operands)
+        try:
+            type = signature.infer(*operands, **attrs)
+        except DiagnosticError as error:
+            raise error.locate(spans) from None
+    return Call(
+        Op(signature.name), operands, Attrs(attrs) if attrs else NO_ATTRS, type=type, spans=spans
+    )
+
+
+def make_tuple(fields: Iterable[Operand] = (), like: TupleType | Tuple = UNIT) -> Tuple:
+    """A tuple, or a list or record that is spelled `like` another. With no fields, `()`."""
+    items = tuple(as_expr(item) for item in fields)
+    types = tuple(item.type for item in items if item.type is not None)
+    type = TupleType(types, like.spelling, like.keys) if len(types) == len(items) else None
+    return Tuple(items, like.spelling, like.keys, type=type)
+
+
+def field(value: Expr, index: int) -> Field:
+    type = value.type.fields[index] if isinstance(value.type, TupleType) else None
+    return Field(value, index, type=type)
+
+
+def load(buffer: Var, *indices: Operand, flat: bool = False, spans: Spans = ()) -> Load:
+    """`buffer[indices]`, in a kernel."""
+    items = tuple([close_literal(as_expr(index), "i64") for index in indices])
+    type: Type | None = None
+    if (dtype := dtype_of(buffer.type)) and all(item.type is not None for item in items):
+        lanes = [item.type.lanes for item in items if isinstance(item.type, VectorType)]
+        type = VectorType(dtype, lanes[0]) if lanes else TensorType(dtype)
+    return Load(buffer, items, flat, type=type, spans=spans)
+
+
+def function(
+    name: str,
+    params: Iterable[Var],
+    body: Block | Expr,
+    result_type: Type | None = None,
+    attrs: Mapping[str, Any] | None = None,
+) -> Function:
+    """A graph function. A local one has the name ""."""
+    block = body if isinstance(body, Block) else Block((), body)
+    return Function(tuple(params), block, result_type, Attrs(attrs), name)
+
+
+class BlockBuilder:
+    """Collects the bindings of one block, in order.
+
+    Nodes without spans take `spans`, which the caller moves along as it works.
+    """
+
+    def __init__(self, spans: Spans = ()) -> None:
+        self.items: list[Binding | Dataflow] = []
+        self.spans = spans
+        self._var_class = Var
+
+    def add(self, item: Binding | Dataflow) -> None:
+        self.items.append(item)
+
+    def bind(self, value: Operand, name: str = "") -> Var:
+        """Bind `value`, as it is, to a new variable. One with no name gets `t0`, `t1`... later."""
+        value = as_expr(value)
+        if not value.spans and self.spans and not isinstance(value, Var):
+            value = evolve(value, spans=self.spans)
+        spans = value.spans if value.spans and not isinstance(value, Var) else self.spans
+        var = self._var_class(name, value.type, spans=spans)
+        self.add(Binding(var, value, spans=spans))
+        return var
+
+    def emit(self, value: Operand, name: str = "") -> Expr:
+        """An atom for `value`, with its nested parts bound first. This makes A-normal form."""
+        value = as_expr(value)
+        return value if is_atom(value) else self.bind(self.with_atoms(value), name)
+
+    def with_atoms(self, value: Expr) -> Expr:
+        """`value` with each operand made an atom. Blocks inside it are left as they are."""
+        if isinstance(value, Call | Tuple | Field | If | Match):
+            return map_children(value, self._operand)
+        return value
+
+    def _operand(self, child: Node) -> Node:
+        computed = isinstance(child, Expr) and child.CHILDREN
+        return self.emit(child) if computed else child  # type: ignore[arg-type]
+
+    @contextmanager
+    def dataflow(self) -> Iterator[None]:
+        """Bindings made inside form a dataflow block. Only those from `output` outlive it."""
+        outer, self.items, self._var_class = self.items, [], DataflowVar
+        try:
+            yield
+        finally:
+            inner, self.items, self._var_class = self.items, outer, Var
+        if inner:
+            self.add(Dataflow(tuple(item for item in inner if isinstance(item, Binding))))
+
+    def output(self, value: Operand, name: str = "") -> Var:
+        """Inside `dataflow`, bind a variable that is visible after the block."""
+        value = self.with_atoms(as_expr(value))
+        inside, self._var_class = self._var_class, Var
+        var = self.bind(value, name)
+        self._var_class = inside
+        return var
+
+    def finish(self, result: Operand) -> Block:
+        return Block(tuple(self.items), as_expr(result))
+
+
+def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
+    """Put the bindings and result of one block into A-normal form.
+
+    With `only_misplaced`, touch only those that nest a `def`, a `match` or an `if` statement
+    inside an expression, which no source text could spell.
+    """
+
+    def wanted(value: Expr, bound: bool) -> bool:
+        if not only_misplaced:
+            return True
+        if isinstance(value, Function | Match | If) and needs_statement(value):
+            head = [
+                getattr(value, name) for name in ("condition", "subject") if hasattr(value, name)
+            ]
+            return not bound or any(map(needs_statement, post_order(head)))
+        return any(map(needs_statement, post_order(value)))
+
+    def add(binding: Binding) -> None:
+        builder.spans = binding.spans
+        value = builder.with_atoms(binding.value) if wanted(binding.value, True) else binding.value
+        builder.add(binding if value is binding.value else evolve(binding, value=value))
+
+    builder = BlockBuilder()
+    for item in block.bindings:
+        if isinstance(item, Binding):
+            add(item)
+            continue
+        with builder.dataflow():
+            for binding in item.bindings:
+                add(binding)
+        if item.bindings and isinstance(rebuilt := builder.items[-1], Dataflow):
+            same = rebuilt.bindings == item.bindings
+            builder.items[-1] = item if same else evolve(item, bindings=rebuilt.bindings)
+    builder.spans = block.result.spans
+    result = builder.emit(block.result) if wanted(block.result, False) else block.result
+    if result is block.result and tuple(builder.items) == block.bindings:
+        return block
+    return evolve(block, bindings=tuple(builder.items), result=result)
+
+
+def to_normal_form(function: Function) -> Function:
+    """The function in A-normal form: the same object, if it is in that form already."""
+    return map_blocks(function, bind_operands)
+
+
+def lift_statements(function: Function) -> Function:
+    """The function with every `def`, `match` and `if` statement as the value of a binding."""
+    return map_blocks(function, lambda block: bind_operands(block, only_misplaced=True))

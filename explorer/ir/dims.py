@@ -1,0 +1,263 @@
+"""Symbolic integers: the dimensions of types, and the indices that analyses reason about.
+
+A `Dim` is a Python int or a polynomial with integer coefficients. Its unknowns, the atoms, are
+`i64` variables and the `//`, `%`, `min` and `max` that do not simplify. Polynomials are kept in
+one canonical form, so `m * (n + 1) == n * m + m` is a plain comparison.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from explorer.ir.nodes import Var
+
+
+@dataclass(frozen=True)
+class Apply:
+    """An atom that is not a variable. `op` is floor_divide, remainder, minimum or maximum."""
+
+    op: str
+    left: Dim
+    right: Dim
+
+    @property
+    def operands(self) -> tuple[Dim, Dim]:
+        """The operands in an order that is the same in every run."""
+        if self.op in ("minimum", "maximum") and _reading_key(self.right) < _reading_key(self.left):
+            return self.right, self.left
+        return self.left, self.right
+
+
+Atom: TypeAlias = "Var | Apply"
+Monomial: TypeAlias = "tuple[Atom, ...]"
+
+
+class Poly:
+    """A sum of monomials, each with a non-zero coefficient. It is never a plain number."""
+
+    __slots__ = ("_hash", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms: Mapping[Monomial, int] = terms
+        self._hash: int | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
+
+    def __repr__(self) -> str:
+        return show(self)
+
+    def __add__(self, other: Dim) -> Dim:
+        total = dict(self.terms)
+        for monomial, coefficient in terms(other).items():
+            total[monomial] = total.get(monomial, 0) + coefficient
+        return from_terms(total)
+
+    def __mul__(self, other: Dim) -> Dim:
+        if isinstance(other, int):
+            return from_terms({monomial: c * other for monomial, c in self.terms.items()})
+        total: dict[Monomial, int] = {}
+        for left, a in self.terms.items():
+            for right, b in other.terms.items():
+                monomial = tuple(sorted(left + right, key=hash))
+                total[monomial] = total.get(monomial, 0) + a * b
+        return from_terms(total)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return remainder(self, other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return remainder(other, self)
+
+
+Dim: TypeAlias = int | Poly
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def of(atom: Atom) -> Poly:
+    return Poly({(atom,): 1})
+
+
+def terms(dim: Dim) -> Mapping[Monomial, int]:
+    """Each monomial's coefficient. The constant term's monomial is `()`."""
+    if isinstance(dim, Poly):
+        return dim.terms
+    return {(): dim} if dim else {}
+
+
+def from_terms(coefficients: Mapping[Monomial, int]) -> Dim:
+    kept = {monomial: c for monomial, c in coefficients.items() if c}
+    return Poly(kept) if len(kept) > (() in kept) else kept.get((), 0)
+
+
+def as_atom(dim: Dim) -> Atom | None:
+    if isinstance(dim, Poly) and len(dim.terms) == 1:
+        ((monomial, coefficient),) = dim.terms.items()
+        if coefficient == 1 and len(monomial) == 1:
+            return monomial[0]
+    return None
+
+
+def as_var(dim: Dim) -> Var | None:
+    """The variable, if it stands alone."""
+    atom = as_atom(dim)
+    return None if isinstance(atom, Apply) else atom
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    return math.prod(dims)  # type: ignore[arg-type]
+
+
+def _split_multiples(dim: Dim, divisor: int) -> tuple[Dim, Dim]:
+    """Write `dim` as `divisor * quotient + rest`, moving whole terms only."""
+    quotient = from_terms({m: c // divisor for m, c in terms(dim).items() if c % divisor == 0})
+    return quotient, dim - quotient * divisor
+
+
+def floor_divide(a: Dim, b: Dim) -> Dim:
+    """As in the language, a zero divisor gives 0."""
+    if a == 0 or b == 0:
+        return 0
+    if not isinstance(b, int):
+        return of(Apply("floor_divide", a, b))
+    quotient, rest = _split_multiples(a, b)
+    return quotient + (rest // b if isinstance(rest, int) else of(Apply("floor_divide", rest, b)))
+
+
+def remainder(a: Dim, b: Dim) -> Dim:
+    if a == 0 or b == 0:
+        return 0
+    if not isinstance(b, int):
+        return of(Apply("remainder", a, b))
+    _, rest = _split_multiples(a, b)
+    return rest % b if isinstance(rest, int) else of(Apply("remainder", rest, b))
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if isinstance(difference := a - b, int):
+        return a if difference <= 0 else b
+    return of(Apply("minimum", *sorted((a, b), key=hash)))
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if isinstance(difference := a - b, int):
+        return a if difference >= 0 else b
+    return of(Apply("maximum", *sorted((a, b), key=hash)))
+
+
+OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "multiply": lambda a, b: a * b,
+    "floor_divide": floor_divide,
+    "remainder": remainder,
+    "minimum": minimum,
+    "maximum": maximum,
+}
+
+
+def variables(dim: Dim) -> Iterator[Var]:
+    """The variables in `dim`, perhaps with repeats."""
+    for monomial in terms(dim):
+        for atom in monomial if len(monomial) < 2 else sorted(monomial, key=_atom_key):
+            if isinstance(atom, Apply):
+                for operand in atom.operands:
+                    yield from variables(operand)
+            else:
+                yield atom
+
+
+def substitute(dim: Dim, lookup: Callable[[Var], Dim | None]) -> Dim:
+    """Replace each variable for which `lookup` has a value. With ints for all, this evaluates."""
+    if isinstance(dim, int):
+        return dim
+    total: Dim = 0
+    for monomial, coefficient in dim.terms.items():
+        term: Dim = coefficient
+        for atom in monomial:
+            if isinstance(atom, Apply):
+                left, right = substitute(atom.left, lookup), substitute(atom.right, lookup)
+                term = term * OPERATIONS[atom.op](left, right)
+            else:
+                value = lookup(atom)
+                term = term * (of(atom) if value is None else value)
+        total = total + term
+    return dim if total == dim else total
+
+
+def _reading_key(dim: Dim) -> tuple[bool, str]:
+    return isinstance(dim, int), show(dim)
+
+
+def _atom_key(atom: Atom) -> tuple[bool, str]:
+    return (False, _show_apply(atom, _own_name)) if isinstance(atom, Apply) else (True, atom.name)
+
+
+def ordered_terms(dim: Dim) -> list[tuple[Monomial, int]]:
+    """The terms as people write them: sums before differences, large strides first."""
+    ordered = [(tuple(sorted(m, key=_atom_key)), c) for m, c in terms(dim).items()]
+    return sorted(
+        ordered, key=lambda t: (t[1] < 0, -len(t[0]), -abs(t[1]), [*map(_atom_key, t[0])])
+    )
+
+
+def _own_name(var: Var) -> str:
+    return var.name
+
+
+def _show_apply(atom: Apply, name: Callable[[Var], str]) -> str:
+    if atom.op in ("minimum", "maximum"):
+        left, right = atom.operands
+        return f"{atom.op[:3]}({show(left, name)}, {show(right, name)})"
+    texts = [
+        show(dim, name) if isinstance(dim, int) or as_var(dim) else f"({show(dim, name)})"
+        for dim in atom.operands
+    ]
+    return (" // " if atom.op == "floor_divide" else " % ").join(texts)
+
+
+def show(dim: Dim, name: Callable[[Var], str] = _own_name) -> str:
+    if isinstance(dim, int):
+        return str(dim)
+    text = ""
+    for monomial, coefficient in ordered_terms(dim):
+        factors = [str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
+        # `a * (n // 2)` and `-(n // 2)` need their brackets.
+        crowded = len(factors) + len(monomial) > 1 or (coefficient < 0 and not text)
+        for atom in monomial:
+            if not isinstance(atom, Apply):
+                factors.append(name(atom))
+            elif crowded and atom.op in ("floor_divide", "remainder"):
+                factors.append(f"({_show_apply(atom, name)})")
+            else:
+                factors.append(_show_apply(atom, name))
+        sign = ("-" if coefficient < 0 else "") if not text else " - " if coefficient < 0 else " + "
+        text += sign + " * ".join(factors)
+    return text

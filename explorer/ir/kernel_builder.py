@@ -1,0 +1,124 @@
+"""Building a kernel by hand, statement by statement."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from explorer.errors import DiagnosticError
+from explorer.ir.builder import Operand, as_expr, call, close_literal, size_var
+from explorer.ir.loops import (
+    Assert,
+    Assign,
+    Body,
+    Branch,
+    Evaluate,
+    For,
+    Kernel,
+    Let,
+    Return,
+    Stmt,
+    Store,
+    While,
+)
+from explorer.ir.nodes import Attrs, Expr, Var, evolve
+from explorer.ir.types import UNIT, BufferType, Type, dtype_of
+from explorer.source import Spans
+
+
+def _value(value: Operand, dtype: str | None = None) -> Expr:
+    return close_literal(as_expr(value), dtype)
+
+
+class KernelBuilder:
+    """Loops and branches are `with` blocks. Statements take `spans`, which the caller may move.
+
+    k = KernelBuilder("double")
+    n = size_var("n")
+    A = k.param("A", buffer_type("f32", n))
+    with k.loop("i", n) as i:
+        k.store(A, [i], load(A, i) * 2)
+    kernel = k.finish()
+    """
+
+    def __init__(self, name: str, result_type: Type = UNIT, spans: Spans = ()) -> None:
+        self.name = name
+        self.result_type = result_type
+        self.spans = spans
+        self.params: list[Var] = []
+        self.body: list[Stmt] = []
+
+    def param(self, name: str | Var, type: Type | None = None) -> Var:
+        """Add a parameter: a new one, or a variable such as a `size_var`."""
+        self.params.append(name if isinstance(name, Var) else Var(name, type, spans=self.spans))
+        return self.params[-1]
+
+    def add(self, statement: Stmt) -> None:
+        self.body.append(statement if statement.spans else evolve(statement, spans=self.spans))
+
+    def let(self, name: str, value: Operand) -> Var:
+        value = _value(value)
+        var = Var(name, value.type, spans=self.spans)
+        self.add(Let(var, value))
+        return var
+
+    def alloc(self, name: str, type: BufferType) -> Var:
+        return self.let(name, call("alloc", type=type))
+
+    def assign(self, var: Var, value: Operand) -> None:
+        self.add(Assign(var, _value(value, dtype_of(var.type))))
+
+    def store(
+        self, buffer: Var, indices: list[Operand] | tuple[Operand, ...], value: Operand
+    ) -> None:
+        items = tuple(_value(index, "i64") for index in indices)
+        self.add(Store(buffer, items, _value(value, dtype_of(buffer.type))))
+
+    def evaluate(self, value: Expr) -> None:
+        self.add(Evaluate(value))
+
+    def check(self, condition: Operand, message: str = "") -> None:
+        self.add(Assert(_value(condition), message))
+
+    def ret(self, value: Operand | None = None) -> None:
+        self.add(Return(None if value is None else _value(value, dtype_of(self.result_type))))
+
+    @contextmanager
+    def _nested(self, statement: Stmt, part: str) -> Iterator[None]:
+        statement = statement if statement.spans else evolve(statement, spans=self.spans)
+        outer, self.body = self.body, []
+        try:
+            yield
+        finally:
+            inner, self.body = self.body, outer
+        self.add(evolve(statement, **{part: tuple(inner)}))
+
+    @contextmanager
+    def loop(
+        self, name: str, stop: Operand, start: Operand = 0, kind: str = "range"
+    ) -> Iterator[Var]:
+        var = size_var(name)
+        with self._nested(For(var, _value(start, "i64"), _value(stop, "i64"), (), kind), "body"):
+            yield var
+
+    @contextmanager
+    def repeat_while(self, condition: Operand) -> Iterator[None]:
+        with self._nested(While(_value(condition), ()), "body"):
+            yield
+
+    @contextmanager
+    def when(self, condition: Operand) -> Iterator[None]:
+        with self._nested(Branch(_value(condition), ()), "then"):
+            yield
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        if not self.body or not isinstance(self.body[-1], Branch):
+            raise DiagnosticError("`otherwise` must follow a `when` block")
+        with self._nested(self.body.pop(), "otherwise"):
+            yield
+
+    def finish(self, attrs: Mapping[str, Any] | None = None) -> Kernel:
+        body: Body = tuple(self.body)
+        return Kernel(
+            tuple(self.params), body, self.result_type, Attrs(attrs), self.name, spans=self.spans
+        )

@@ -1,0 +1,177 @@
+"""The loop level: imperative kernels over mutable buffers.
+
+Scalar expressions are the `Var`, `Constant` and `Call` of the graph level, with `Load` and
+`Select`. Indices and loop variables are `i64`. A variable is visible to the end of the body
+that declares it.
+
+A vector value holds one scalar for each lane, and a scalar beside it stands for all lanes.
+A vector condition masks: a branch runs if any lane takes it, and in it the other lanes of
+vector loads (which give 0), stores and assignments are left out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from explorer.ir.nodes import NO_ATTRS, Attrs, Expr, Node, Var
+from explorer.ir.types import UNIT, Type
+
+LOOP_KINDS = ("range", "parallel", "vectorized", "unrolled")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Expr):
+    """`A[i, j]`, or `A.flat[i]` with one row-major index. A vector index gives a vector."""
+
+    CHILDREN = ("buffer", "indices")
+
+    buffer: Var
+    indices: tuple[Expr, ...]
+    flat: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Select(Expr):
+    """`then if condition else otherwise`. Unlike `where`, it evaluates only the side it takes."""
+
+    CHILDREN = ("condition", "then", "otherwise")
+
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+class Stmt(Node):
+    """A kernel's statement."""
+
+
+Body = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Let(Stmt):
+    """Declares a variable. It keeps this value unless an `Assign` names it."""
+
+    CHILDREN = ("value", "var")
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assign(Stmt):
+    """Changes a scalar or vector that a `Let` declared: never a parameter or a loop variable."""
+
+    CHILDREN = ("value", "var")
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Store(Stmt):
+    CHILDREN = ("value", "buffer", "indices")
+
+    buffer: Var
+    indices: tuple[Expr, ...]
+    value: Expr
+    flat: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class For(Stmt):
+    """Counts from `start` up to `stop` in steps of 1. Both are evaluated once.
+
+    Every kind in `LOOP_KINDS` gives the result of running the rounds in order.
+    """
+
+    CHILDREN = ("start", "stop", "var", "body")
+
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Body
+    kind: str = "range"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class While(Stmt):
+    CHILDREN = ("condition", "body")
+
+    condition: Expr
+    body: Body
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Branch(Stmt):
+    """The `if` statement."""
+
+    CHILDREN = ("condition", "then", "otherwise")
+
+    condition: Expr
+    then: Body
+    otherwise: Body = ()
+
+
+class Break(Stmt):
+    """Leaves the innermost loop."""
+
+
+class Continue(Stmt):
+    """Starts the innermost loop's next round."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Return(Stmt):
+    CHILDREN = ("value",)
+
+    value: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluate(Stmt):
+    """A call that is made for its effect."""
+
+    CHILDREN = ("value",)
+
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assert(Stmt):
+    """Raises `RunError` with the message unless the condition holds."""
+
+    CHILDREN = ("condition",)
+
+    condition: Expr
+    message: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Prototype:
+    """What callers pass to a kernel, and what they get back."""
+
+    params: tuple[Var, ...]
+    result_type: Type
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel(Node):
+    """A loop function. After `make_packed_api`, `packed` is the signature that it had before.
+
+    These attributes print as decorators: scheduled, private and entry.
+    """
+
+    CHILDREN = ("params", "body")
+
+    params: tuple[Var, ...]
+    body: Body
+    result_type: Type = UNIT
+    attrs: Attrs = NO_ATTRS
+    name: str = ""
+    packed: Prototype | None = None
+
+    @property
+    def interface(self) -> Prototype:
+        """The signature that calls follow, whether the kernel is packed or not."""
+        return self.packed or Prototype(self.params, self.result_type)

@@ -1,0 +1,63 @@
+"""Names that stay put. A variable is named once, so that a diff never shows renumbering."""
+
+from collections.abc import Iterable
+
+from explorer.ir.graph import Function
+from explorer.ir.nodes import Expr, Var, evolve, memoized
+from explorer.ir.substitution import Substitution
+from explorer.ir.traversal import bound_vars
+
+
+class NameSupply:
+    """Hands out names that differ from each other and from those already `taken`."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+        self._next: dict[str, int] = {}
+
+    def fresh(self, hint: str = "") -> str:
+        """`hint` if it is free, or else `hint_1`, `hint_2`... With no hint, `t0`, `t1`..."""
+        name = hint
+        while not name or name in self.taken:
+            stem, _, suffix = hint.rpartition("_")
+            stem = stem if stem and suffix.isdigit() else hint
+            number = self._next.get(stem, 1 if stem else 0)
+            self._next[stem] = number + 1
+            name = f"{stem}_{number}" if stem else f"t{number}"
+        self.taken.add(name)
+        return name
+
+
+@memoized
+def _variables(function: Function) -> list[Var]:
+    return [var for var in bound_vars(function) if var.name != "_"]
+
+
+def settle_names(function: Function, before: Function | None = None) -> Function:
+    """Give each variable a name of its own. Those that `before` had keep theirs."""
+    variables = _variables(function)
+    names = {var.name for var in variables}
+    if len(names) == len(variables) and "" not in names:
+        return function
+    old = _variables(before) if before is not None else []
+    keeps = {*old, *function.params}
+    supply = NameSupply([*names, *(var.name for var in old)])
+    claimed = {""}
+    renamed: dict[Var, str] = {}
+    for var in sorted(variables, key=lambda var: (var not in keeps, var not in function.params)):
+        if var.name in claimed:
+            temporary = var.name[:1] == "t" and var.name[1:].isdigit()
+            renamed[var] = supply.fresh("" if temporary else var.name)
+        claimed.add(var.name)
+    return _Renaming(renamed)(function)  # type: ignore[no-any-return]
+
+
+class _Renaming(Substitution):
+    def __init__(self, names: dict[Var, str]) -> None:
+        super().__init__()
+        self.names = names
+
+    def _variable(self, var: Var) -> Expr:
+        if var in self.names and var not in self.values:
+            self.values[var] = evolve(var, name=self.names[var], type=self.type(var.type))
+        return super()._variable(var)

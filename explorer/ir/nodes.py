@@ -1,0 +1,245 @@
+"""The nodes that graph functions and kernels share: variables, constants and calls.
+
+Nodes are frozen, so a pass builds new ones and shares every subtree that it leaves alone.
+They compare by identity, except for constants and names; `structural_equal` compares programs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, ClassVar, TypeVar, cast
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.errors import DiagnosticError
+from explorer.ir.types import TensorType, Type
+from explorer.source import Spans
+
+N = TypeVar("N", bound="Node")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Attrs(Mapping[str, Any]):
+    """Compile-time settings of a call or a function: an immutable, hashable mapping.
+
+    A value is None, a bool, a number, a string, a dimension, a type, or a tuple of these.
+    """
+
+    __slots__ = ("_items",)
+
+    def __init__(self, items: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        self._items = {**(items or {}), **more}
+
+    def __getitem__(self, key: str) -> Any:
+        return self._items[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._items.get(key, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return f"Attrs({self._items})"
+
+
+NO_ATTRS = Attrs()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """`spans` are the places in the source that this node came from."""
+
+    # The fields that hold a node, a tuple of nodes or None, in the order of evaluation.
+    CHILDREN: ClassVar[tuple[str, ...]] = ()
+
+    spans: Spans = field(default=(), kw_only=True)
+
+    def __repr__(self) -> str:
+        from explorer.ir.printer import show
+
+        return show(self)
+
+
+def evolve(node: N, **changes: Any) -> N:
+    """A copy of `node` with some fields changed."""
+    copy = object.__new__(type(node))
+    fields = copy.__dict__
+    fields.update(node.__dict__)
+    fields.pop("_memo", None)
+    fields.update(changes)
+    return copy
+
+
+def memoized(compute: F) -> F:
+    """Remember `compute(node, *args)` on the node itself, for as long as the node lives."""
+
+    @wraps(compute)
+    def lookup(node: Any, *args: Hashable) -> Any:
+        memo = node.__dict__.setdefault("_memo", {})
+        key = (compute, *args)
+        if key not in memo:
+            memo[key] = compute(node, *args)
+        return memo[key]
+
+    return cast(F, lookup)
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Call]:
+    def method(*operands: Any) -> Call:
+        return _call(name, *(operands[::-1] if reflected else operands))
+
+    return method
+
+
+def _call(name: str, *operands: Any) -> Call:
+    from explorer.ir.builder import call
+
+    return call(name, *operands)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expr(Node):
+    """A node with a value. `type` is None until `infer_types` has seen hand-built IR.
+
+    Python's arithmetic and ordering operators build calls. `==` does not: it compares nodes.
+    """
+
+    type: Type | None = field(default=None, kw_only=True)
+
+    __array_ufunc__ = None  # so that `np.float32(2) * x` builds a call too
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lshift__, __rshift__ = _operator("left_shift"), _operator("right_shift")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __invert__ = _operator("negative"), _operator("invert")
+    __matmul__ = _operator("matmul")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Var(Expr):
+    """A variable. The name is only for people: two variables are the same if they are one object.
+
+    Each is bound in exactly one place. A symbolic dimension is a `Var` of type `i64`.
+    """
+
+    name: str = ""
+    type: Type | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Name(Expr):
+    name: str
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Name) and type(other) is type(self) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+class GlobalVar(_Name):
+    """A function or kernel of the module, by name."""
+
+
+class Op(_Name):
+    """An operator or intrinsic, by name. It only stands as a call's callee."""
+
+
+class Constructor(_Name):
+    """A constructor of algebraic data, by name. It only stands as a call's callee."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Expr):
+    """A known tensor. Constants compare by dtype, shape and bits, so 0.0 is not -0.0.
+
+    `name` is what a large array prints as.
+    """
+
+    value: np.ndarray
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        value: Any = self.value
+        if type(value) in (bool, int, float):
+            value = dtypes.literal(value, dtypes.default_for(value))
+        value = np.asarray(value)
+        dtype = dtypes.from_numpy(value.dtype)
+        if dtype is None:
+            raise DiagnosticError(
+                f"the language has no dtype for {value.dtype}",
+                self.spans,
+                f"convert the array to one of {', '.join(dtypes.ALL)}",
+            )
+        # A private copy, so that nobody can change a program after it is built.
+        value = np.array(value, dtypes.NUMPY[dtype], order="C")
+        value.flags.writeable = False
+        self.__dict__.update(value=value, type=TensorType(dtype, value.shape))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and (
+            self.value is other.value
+            or (self.type == other.type and self.value.tobytes() == other.value.tobytes())
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.value.ravel()[:64].tobytes()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Literal(Expr):
+    """A bare number whose dtype is still open. Type inference turns it into a `Constant`."""
+
+    value: bool | int | float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Call(Expr):
+    """A call of an operator, a constructor, a global function, a kernel or a closure."""
+
+    CHILDREN = ("callee", "args")
+
+    callee: Expr
+    args: tuple[Expr, ...]
+    attrs: Attrs = NO_ATTRS
+
+    def __bool__(self) -> bool:
+        # `max(a, b)` and `a if a < b else b` on nodes would silently pick one side.
+        if op_name(self) in ("less", "less_equal", "greater", "greater_equal"):
+            raise DiagnosticError(
+                f"`{self}` is not known until the program runs, so Python cannot branch on it",
+                hint="use `where`, `maximum` or `minimum`; to test for a node, write `is not None`",
+            )
+        return True
+
+
+def op_name(node: Node | None) -> str | None:
+    """The operator that `node` calls, if it is such a call."""
+    return node.callee.name if type(node) is Call and type(node.callee) is Op else None
+
+
+def type_of(expr: Expr) -> Type:
+    """The type of an expression in checked IR."""
+    if expr.type is None:
+        raise DiagnosticError(f"`{expr}` has no type yet", expr.spans, "run `infer_types` first")
+    return expr.type

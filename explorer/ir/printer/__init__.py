@@ -1,0 +1,69 @@
+"""IR as source text. Whatever is printed here parses back to an equal program."""
+
+from explorer.ir.graph import Function
+from explorer.ir.listing import Line, Listing
+from explorer.ir.loops import Kernel, Stmt
+from explorer.ir.module import DataDef, Definition, Module
+from explorer.ir.nodes import Constant, Node, memoized
+from explorer.ir.printer.functions import FunctionPrinter
+from explorer.ir.printer.kernels import KernelPrinter
+from explorer.ir.printer.names import Names, constant_names, large_constants
+from explorer.ir.signatures import SIGNATURES
+from explorer.ir.types import show_type
+from explorer.limits import deep_recursion
+
+
+def _data_lines(data: DataDef) -> list[Line]:
+    base = f"Data[{', '.join(data.type_params)}]" if data.type_params else "Data"
+    texts = [f"class {data.name}({base}):"]
+    for name, fields in data.constructors:
+        listed = ", ".join(map(show_type, fields)) + ("," if len(fields) == 1 else "")
+        texts.append(f"    {name}: ({listed})")
+    return [Line(text, data.spans, data.name) for text in texts]
+
+
+def _node_lines(node: Node, hidden: frozenset[str], constants: dict[Constant, str]) -> list[Line]:
+    printer_class = KernelPrinter if isinstance(node, Kernel | Stmt) else FunctionPrinter
+    name = node.name if isinstance(node, Function | Kernel) else ""
+    printer = printer_class(Names(node, hidden, constants), name)
+    printer.node(node)
+    return printer.lines
+
+
+@memoized
+def _definition_lines(
+    definition: Definition, hidden: frozenset[str], names: tuple[str, ...]
+) -> list[Line]:
+    return _node_lines(
+        definition, hidden, dict(zip(large_constants(definition), names, strict=True))
+    )
+
+
+@memoized
+def _module_listing(module: Module) -> Listing:
+    constants = constant_names(module)
+    hidden = frozenset(
+        [*module.functions, *module.constructors, *constants.values()] & SIGNATURES.keys()
+    )
+    lines: list[Line] = []
+    for data in module.data:
+        lines += [*_data_lines(data), Line("")]
+    for definition in module.definitions:
+        names = tuple(constants[constant] for constant in large_constants(definition))
+        lines += [*_definition_lines(definition, hidden, names), Line("")]
+    return Listing(tuple(lines[:-1]))
+
+
+@deep_recursion()
+def listing(node: Node) -> Listing:
+    """The lines of a module or of any node, each with its source spans."""
+    if isinstance(node, Module):
+        return _module_listing(node)
+    if isinstance(node, DataDef):
+        return Listing(tuple(_data_lines(node)))
+    return Listing(tuple(_node_lines(node, frozenset(), constant_names(node))))
+
+
+def show(node: Node) -> str:
+    text = listing(node).text
+    return text if isinstance(node, Module) else text.rstrip("\n")

@@ -1,0 +1,250 @@
+"""Expressions as text, with the brackets that Python's precedence needs and no more."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.ir import dims
+from explorer.ir.graph import Field, If, Tuple, needs_statement
+from explorer.ir.loops import Load, Select
+from explorer.ir.nodes import Call, Constant, Expr, Literal, Op, Var
+from explorer.ir.printer.names import Names
+from explorer.ir.signatures import REQUIRED, SIGNATURES, Param
+from explorer.ir.types import TupleType, Type, dtype_of, quote, show_type
+from explorer.source import Span
+
+(
+    CONDITIONAL,
+    OR,
+    AND,
+    NOT,
+    COMPARE,
+    BIT_OR,
+    BIT_XOR,
+    BIT_AND,
+    SHIFT,
+    SUM,
+    TERM,
+    UNARY,
+    POWER,
+    ATOM,
+) = range(14)
+
+INFIX = {
+    "add": ("+", SUM),
+    "subtract": ("-", SUM),
+    "multiply": ("*", TERM),
+    "divide": ("/", TERM),
+    "floor_divide": ("//", TERM),
+    "remainder": ("%", TERM),
+    "matmul": ("@", TERM),
+    "power": ("**", POWER),
+    "equal": ("==", COMPARE),
+    "not_equal": ("!=", COMPARE),
+    "less": ("<", COMPARE),
+    "less_equal": ("<=", COMPARE),
+    "greater": (">", COMPARE),
+    "greater_equal": (">=", COMPARE),
+    "bitwise_and": ("&", BIT_AND),
+    "bitwise_or": ("|", BIT_OR),
+    "bitwise_xor": ("^", BIT_XOR),
+    "left_shift": ("<<", SHIFT),
+    "right_shift": (">>", SHIFT),
+}
+PREFIX = {"negative": ("-", UNARY), "invert": ("~", UNARY), "logical_not": ("not ", NOT)}
+
+Text = tuple[str, int]  # with the precedence of its outermost operator
+
+
+def show_number(value: Any) -> str:
+    """The shortest text that gives the same bits. What is not finite is quoted."""
+    if isinstance(value, float | np.floating) and not math.isfinite(value):
+        if math.isinf(value):
+            return f'"{value}"'
+        # NaNs differ in sign and payload; the usual one is plain "nan".
+        value = np.asarray(value)
+        bits, usual = (
+            int(np.asarray(v, value.dtype).view(f"u{value.itemsize}")) for v in (value, np.nan)
+        )
+        sign = 1 << (value.itemsize * 8 - 1)
+        return (
+            '"nan"' if bits == usual else '"-nan"' if bits == usual | sign else f'"nan:{bits:#x}"'
+        )
+    text = str(value)
+    if isinstance(value, np.float32) and np.float32(float(text)) != value:
+        return repr(float(value))  # the short form would round twice on its way back
+    return text
+
+
+def _nested_lists(array: Any) -> str:
+    return f"[{', '.join(map(_nested_lists, array))}]" if array.ndim else show_number(array[()])
+
+
+def _is_bool(expr: Expr, value: bool) -> bool:
+    return isinstance(expr, Constant) and expr == Constant(np.array(value))
+
+
+class ExpressionPrinter:
+    """`spans` collects the spans of all that was printed, for the line that is being written."""
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.spans: dict[Span, None] = {}
+
+    def type(self, type: Type) -> str:
+        return show_type(type, self.names.of)
+
+    def expr(self, expr: Expr, at_least: int = CONDITIONAL, dtype: str | None = None) -> str:
+        """`dtype` is what the parser would give a bare literal in this place."""
+        text, precedence = (
+            self._constant(expr, dtype) if type(expr) is Constant else self._text(expr)
+        )
+        return text if precedence >= at_least else f"({text})"
+
+    def listed(self, exprs: tuple[Expr, ...]) -> str:
+        return ", ".join([self.expr(expr) for expr in exprs])
+
+    def _text(self, expr: Expr) -> Text:
+        if isinstance(expr, Var):
+            return self.names.of(expr), ATOM
+        if expr.CHILDREN:
+            self.spans.update(dict.fromkeys(expr.spans))
+        match expr:
+            case Call(Op(name)):
+                return self._operator(name, expr)
+            case Call(callee, args):
+                return f"{self.expr(callee, ATOM)}({self.listed(args)})", ATOM
+            case Load(buffer, indices, flat):
+                return self.element(buffer, indices, flat), ATOM
+            case Literal(value):
+                return repr(value), UNARY if value < 0 else ATOM
+            case Tuple(fields, "record", keys):
+                pairs = (f"{quote(k)}: {self.expr(v)}" for k, v in zip(keys, fields, strict=True))
+                return "{" + ", ".join(pairs) + "}", ATOM
+            case Tuple(fields, "list"):
+                return f"[{self.listed(fields)}]", ATOM
+            case Tuple(fields):
+                return f"({self.listed(fields)}{',' if len(fields) == 1 else ''})", ATOM
+            case Field(value, index):
+                keys = value.type.keys if isinstance(value.type, TupleType) else ()
+                return f"{self.expr(value, ATOM)}[{quote(keys[index]) if keys else index}]", ATOM
+            case Select(condition, then, otherwise):
+                return self._conditional(condition, then, otherwise)
+            case If(condition, then, otherwise) if not needs_statement(expr):
+                return self._conditional(condition, then.result, otherwise.result)
+        return getattr(expr, "name", "") or f"<{type(expr).__name__}>", ATOM
+
+    def element(self, buffer: Var, indices: tuple[Expr, ...], flat: bool) -> str:
+        return f"{self.names.of(buffer)}{'.flat' if flat else ''}[{self.listed(indices) or '()'}]"
+
+    def _constant(self, constant: Constant, expected: str | None) -> Text:
+        value, dtype = constant.value, dtype_of(constant.type)
+        if value.ndim and constant in self.names.constants:
+            return self.names.constants[constant], ATOM
+        text = _nested_lists(value)
+        bare = dtype == expected if expected else dtype in ("bool", "i64", "f32")
+        if value.ndim or not bare or text[0] == '"':
+            return f"{dtype}({text})", ATOM
+        return text, UNARY if text[0] == "-" else ATOM
+
+    def _conditional(self, condition: Expr, then: Expr, otherwise: Expr) -> Text:
+        if _is_bool(otherwise, False):
+            return f"{self.expr(condition, AND)} and {self.expr(then, NOT)}", AND
+        if _is_bool(then, True):
+            return f"{self.expr(condition, OR)} or {self.expr(otherwise, AND)}", OR
+        test = self.expr(condition, OR)
+        return f"{self.expr(then, OR)} if {test} else {self.expr(otherwise)}", CONDITIONAL
+
+    def operand(self, call: Call, position: int, at_least: int = CONDITIONAL) -> str:
+        arg = call.args[position]
+        dtype = None
+        if type(arg) is Constant and isinstance(call.callee, Op) and call.callee.name in SIGNATURES:
+            fixed = SIGNATURES[call.callee.name].literal_dtypes
+            if fixed is not None:
+                peers = (
+                    a for p, a in enumerate(call.args) if p not in fixed and type(a) is not Constant
+                )
+                dtype = fixed.get(position) or next(
+                    filter(None, (dtype_of(a.type) for a in peers)), None
+                )
+        return self.expr(arg, at_least, dtype)
+
+    def _operator(self, name: str, call: Call) -> Text:
+        args, attrs = call.args, call.attrs
+        if name in INFIX and len(args) == 2:
+            symbol, level = INFIX[name]
+            left = self.operand(call, 0, level + (level in (POWER, COMPARE)))
+            return (
+                f"{left} {symbol} {self.operand(call, 1, UNARY if level == POWER else level + 1)}",
+                level,
+            )
+        # Around a constant, `-1` and `f32(1)` would be read as other constants.
+        if len(args) == 1 and not isinstance(args[0], Constant | Literal | Tuple):
+            if name in PREFIX:
+                symbol, level = PREFIX[name]
+                return symbol + self.expr(args[0], level), level
+            if name == "cast" and attrs.get("dtype") in dtypes.ALL:
+                return f"{attrs['dtype']}({self.expr(args[0])})", ATOM
+            if name == "ref_read":
+                return f"{self.expr(args[0], ATOM)}.value", ATOM
+        if name in ("slice", "take") and (subscript := self._subscript(name, call)):
+            return f"{self.expr(args[0], ATOM)}[{':, ' * attrs['axis']}{subscript}]", ATOM
+        prefix = "op." if name in self.names.hidden else ""
+        return f"{prefix}{name}({', '.join(self._arguments(name, call))})", ATOM
+
+    def _subscript(self, name: str, call: Call) -> str | None:
+        axis = call.attrs.get("axis")
+        if not isinstance(axis, int) or axis < 0:
+            return None
+        if name == "take":
+            return self.expr(call.args[1])
+        parts = [call.attrs.get(key) for key in ("start", "stop", "step")]
+        text = ":".join("" if part is None else self.attribute(part) for part in parts)
+        return None if text == "::" else text.removesuffix(":") if parts[2] is None else text
+
+    def _arguments(self, name: str, call: Call) -> list[str]:
+        operands = [self.operand(call, position) for position in range(len(call.args))]
+        texts: list[str] = []
+        positional = True
+        for param in SIGNATURES[name].params if name in SIGNATURES else ():
+            if param.kind == "operand":
+                texts += operands[:1]
+                operands = operands[1:]
+            elif not param.is_attribute:
+                group = f"({', '.join(operands)}{',' if len(operands) == 1 else ''})"
+                texts += [group] if param.kind == "group" else operands
+                operands = []
+            else:
+                positional = positional and param.default is REQUIRED and not param.keyword_only
+                value = call.attrs.get(param.name, param.default)
+                if value is not REQUIRED and (type(value), value) != (
+                    type(param.default),
+                    param.default,
+                ):
+                    texts.append(
+                        ("" if positional else f"{param.name}=") + self._setting(param, value)
+                    )
+        return texts + operands
+
+    def _setting(self, param: Param, value: Any) -> str:
+        if param.kind == "dtype":
+            return str(value)
+        if param.kind == "types" and isinstance(value, tuple):
+            lone = len(value) == 1 and not isinstance(value[0], TupleType)
+            return (
+                self.attribute(value[0]) if lone else f"[{', '.join(map(self.attribute, value))}]"
+            )
+        return self.attribute(value)
+
+    def attribute(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(self.attribute, value))}{',' if len(value) == 1 else ''})"
+        if isinstance(value, Type):
+            return self.type(value)
+        if isinstance(value, dims.Poly):
+            return dims.show(value, self.names.of)
+        if isinstance(value, float) and not math.isfinite(value):
+            return f'float("{value}")'
+        return quote(value) if isinstance(value, str) else repr(value)

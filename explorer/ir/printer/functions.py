@@ -1,0 +1,181 @@
+"""Graph functions as text.
+
+A block's value goes to a destination: it is returned, assigned to the variable that its `if` or
+`match` binds, or dropped. That variable is declared on a line of its own first.
+"""
+
+from collections import Counter
+
+from explorer.ir.graph import (
+    Binding,
+    Block,
+    Clause,
+    ConstructorPattern,
+    Dataflow,
+    Function,
+    If,
+    LiteralPattern,
+    Match,
+    Pattern,
+    Tuple,
+    TuplePattern,
+    VarPattern,
+    is_atom,
+    needs_statement,
+)
+from explorer.ir.nodes import Call, Expr, Node, Op, Var
+from explorer.ir.printer.expressions import ATOM, show_number
+from explorer.ir.printer.lines import LinePrinter
+from explorer.ir.traversal import use_counts
+from explorer.ir.types import UNIT, dtype_of, quote
+from explorer.source import Spans
+
+RETURN, DROP = "return ", ""
+
+
+def _final_branch(block: Block) -> If | Match | None:
+    """The `if` or `match` that ends the block and gives its value."""
+    last = block.bindings[-1] if block.bindings else None
+    if (
+        isinstance(last, Binding)
+        and last.var is block.result
+        and isinstance(last.value, If | Match)
+    ):
+        return last.value
+    return None
+
+
+def _arms(branch: If | Match) -> list[Block]:
+    return (
+        [branch.then, branch.otherwise]
+        if isinstance(branch, If)
+        else [c.body for c in branch.clauses]
+    )
+
+
+def _gives_nothing(block: Block) -> bool:
+    return isinstance(block.result, Tuple) and is_atom(block.result)
+
+
+class FunctionPrinter(LinePrinter):
+    uses: Counter[Var]
+
+    def node(self, node: Node) -> None:
+        self.uses = use_counts(node)
+        match node:
+            case Function():
+                self.definition(node.name or "_", node)
+            case Block():
+                self.block(node, RETURN)
+            case Binding() | Dataflow():
+                self.item(node)
+            case If() | Match() if needs_statement(node):
+                self.branch(node, RETURN)
+            case Clause():
+                self.clause(node, RETURN)
+            case Pattern():
+                self.line(self.pattern(node))
+            case Expr():
+                self.line(self.expr(node))
+
+    def definition(self, name: str, function: Function) -> None:
+        self.decorators(function)
+        self.header(name, function)
+        with self.indented():
+            self.block(function.body, RETURN)
+
+    def block(self, block: Block, destination: str) -> None:
+        # After an early return, the other arm goes on at the same indent.
+        while True:
+            final = _final_branch(block) if destination != DROP else None
+            for item in block.bindings[: None if final is None else -1]:
+                self.item(item)
+            if not isinstance(final, If) or destination != RETURN:
+                break
+            self.line(f"if {self.expr(final.condition)}:", final.spans)
+            with self.indented():
+                self.block(final.then, RETURN)
+            block = final.otherwise
+        if final is not None:
+            self.branch(final, destination)
+        elif destination != DROP:
+            self.line(destination + self.expr(block.result), self._result_spans(block))
+
+    @staticmethod
+    def _result_spans(block: Block) -> Spans:
+        return block.spans or (() if isinstance(block.result, Var) else block.result.spans)
+
+    def item(self, item: Binding | Dataflow) -> None:
+        if isinstance(item, Binding):
+            self.binding(item)
+            return
+        self.line("with dataflow():", item.spans)
+        with self.indented():
+            for binding in item.bindings:
+                self.binding(
+                    binding, named=binding.var in item.outputs if binding.var.type == UNIT else True
+                )
+            self.line(f"output({self.listed(item.outputs)})")
+
+    def binding(self, binding: Binding, named: bool = False) -> None:
+        var, value = binding.var, binding.value
+        unused = not named and not self.uses[var] and (var.type == UNIT or var.name == "_")
+        if isinstance(value, Function):
+            self.definition(self.names.of(var), value)
+        elif isinstance(value, If | Match) and needs_statement(value):
+            if unused and all(map(_gives_nothing, _arms(value))):
+                self.branch(value, DROP)
+            else:
+                self.line(self.annotated(var), binding.spans)
+                self.branch(value, f"{self.names.of(var)} = ")
+        elif unused and isinstance(value, Call):
+            self.line(self.effect(value), binding.spans)
+        else:
+            text = self.expr(value, dtype=dtype_of(var.type))
+            self.line(f"{self.annotated(var)} = {text}", () if self.spans else binding.spans)
+
+    def effect(self, call: Call) -> str:
+        match call:
+            case Call(Op("ref_write"), (cell, value)):
+                return f"{self.expr(cell, ATOM)}.value = {self.expr(value)}"
+            case Call(Op("assert_true"), (condition,), attrs):
+                message = f", {quote(attrs['message'])}" if attrs.get("message") else ""
+                return f"assert {self.expr(condition)}{message}"
+        return self.expr(call)
+
+    def branch(self, branch: If | Match, destination: str, keyword: str = "if") -> None:
+        if isinstance(branch, Match):
+            self.line(f"match {self.expr(branch.subject)}:", branch.spans)
+            with self.indented():
+                for clause in branch.clauses:
+                    self.clause(clause, destination)
+            return
+        self.line(f"{keyword} {self.expr(branch.condition)}:", branch.spans)
+        with self.indented():
+            self.block(branch.then, destination)
+        rest = branch.otherwise
+        chained = _final_branch(rest) if len(rest.bindings) == 1 and destination != DROP else None
+        if isinstance(chained, If):
+            self.branch(chained, destination, "elif")
+        elif rest.bindings or destination != DROP:
+            self.line("else:")
+            with self.indented():
+                self.block(rest, destination)
+
+    def clause(self, clause: Clause, destination: str) -> None:
+        self.line(f"case {self.pattern(clause.pattern)}:", clause.spans)
+        with self.indented():
+            self.block(clause.body, destination)
+
+    def pattern(self, pattern: Pattern) -> str:
+        match pattern:
+            case VarPattern(var):
+                return self.names.of(var)
+            case LiteralPattern(constant):
+                value = constant.value
+                return show_number(value if isinstance(value, int | float) else value[()])
+            case TuplePattern(fields):
+                return f"({', '.join(map(self.pattern, fields))}{',' if len(fields) == 1 else ''})"
+            case ConstructorPattern(name, fields):
+                return f"{name}({', '.join(map(self.pattern, fields))})"
+        return "_"

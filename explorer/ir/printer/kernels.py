@@ -1,0 +1,124 @@
+"""Kernels as text."""
+
+from explorer.ir.loops import (
+    Assert,
+    Assign,
+    Body,
+    Branch,
+    Break,
+    Continue,
+    Evaluate,
+    For,
+    Kernel,
+    Let,
+    Load,
+    Return,
+    Stmt,
+    Store,
+    While,
+)
+from explorer.ir.nodes import Call, Constant, Expr, Node, Var, op_name
+from explorer.ir.printer.expressions import COMPARE, INFIX
+from explorer.ir.printer.lines import LinePrinter
+from explorer.ir.traversal import post_order
+from explorer.ir.types import UNIT, dtype_of, quote, show_type
+
+
+def _from_zero(loop: For) -> bool:
+    return isinstance(loop.start, Constant) and not loop.start.value.any()
+
+
+def _grid(loop: For) -> list[For]:
+    """`loop` and the plain loops directly inside it, as far as `grid` can spell them."""
+    nest = [loop]
+    while loop.kind == "range" and _from_zero(loop) and len(nest[-1].body) == 1:
+        inner = nest[-1].body[0]
+        if not isinstance(inner, For) or inner.kind != "range" or not _from_zero(inner):
+            break
+        outer = {each.var for each in nest}
+        if any(
+            isinstance(n, Load) or (isinstance(n, Var) and n in outer)
+            for n in post_order(inner.stop)
+        ):
+            break
+        nest.append(inner)
+    return nest
+
+
+class KernelPrinter(LinePrinter):
+    def node(self, node: Node) -> None:
+        if isinstance(node, Stmt):
+            self.statement(node)
+        elif isinstance(node, Kernel):
+            self.line("@kernel")
+            if packed := node.packed:
+                result = [] if packed.result_type == UNIT else [show_type(packed.result_type)]
+                params = [f"{param.name}={param.type}" for param in packed.params]
+                self.bracketed("@packed(", result + params, ")")
+            self.decorators(node)
+            self.header(node.name or "_", node)
+            self.body(node.body)
+
+    def body(self, body: Body) -> None:
+        mark = self.names.mark()
+        with self.indented():
+            for statement in body:
+                self.statement(statement)
+        self.names.release(mark)
+
+    def statement(self, statement: Stmt, keyword: str = "if") -> None:
+        spans = statement.spans
+        match statement:
+            case Let(var, value):
+                text = self.expr(value)
+                self.line(f"{self.names.declare(var)} = {text}", spans)
+            case Assign(var, value):
+                self.line(self.update(self.names.of(var), value, dtype_of(var.type)), spans)
+            case Store(buffer, indices, value, flat):
+                target = self.element(buffer, indices, flat)
+                self.line(self.update(target, value, dtype_of(buffer.type)), spans)
+            case For():
+                self.loop(statement)
+            case While(condition, body):
+                self.line(f"while {self.expr(condition)}:", spans)
+                self.body(body)
+            case Branch(condition, then, otherwise):
+                self.line(f"{keyword} {self.expr(condition)}:", spans)
+                self.body(then)
+                if len(otherwise) == 1 and isinstance(otherwise[0], Branch):
+                    self.statement(otherwise[0], "elif")
+                elif otherwise:
+                    self.line("else:")
+                    self.body(otherwise)
+            case Break() | Continue():
+                self.line(type(statement).__name__.lower(), spans)
+            case Return(value):
+                self.line("return" if value is None else f"return {self.expr(value)}", spans)
+            case Evaluate(value):
+                self.line(self.expr(value), spans)
+            case Assert(condition, message):
+                self.line(
+                    f"assert {self.expr(condition)}" + (f", {quote(message)}" if message else ""),
+                    spans,
+                )
+
+    def update(self, target: str, value: Expr, dtype: str | None) -> str:
+        """`x = x + y` is written `x += y`."""
+        symbol, level = INFIX.get(op_name(value) or "", ("", COMPARE))
+        if isinstance(value, Call) and level != COMPARE and len(value.args) == 2:
+            first = value.args[0]
+            if isinstance(first, Var | Load) and self.expr(first) == target:
+                self.spans.update(dict.fromkeys(value.spans))
+                return f"{target} {symbol}= {self.operand(value, 1)}"
+        return f"{target} = {self.expr(value, dtype=dtype)}"
+
+    def loop(self, loop: For) -> None:
+        nest = _grid(loop)
+        bounds = self.listed(
+            tuple(each.stop for each in nest) if _from_zero(loop) else (loop.start, loop.stop)
+        )
+        mark = self.names.mark()
+        variables = ", ".join(self.names.declare(each.var) for each in nest)
+        self.line(f"for {variables} in {'grid' if nest[1:] else loop.kind}({bounds}):", loop.spans)
+        self.body(nest[-1].body)
+        self.names.release(mark)

@@ -1,0 +1,74 @@
+"""What the printers of graph functions and of kernels share: lines, indents and headers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from explorer.ir.graph import Function
+from explorer.ir.listing import Line
+from explorer.ir.loops import Kernel
+from explorer.ir.nodes import Node, Var
+from explorer.ir.printer.expressions import ExpressionPrinter
+from explorer.ir.printer.names import Names
+from explorer.ir.types import UNIT
+from explorer.source import Spans
+
+# Attributes that print as a decorator of their own, when they are True.
+FLAGS = ("entry", "private", "fused", "scheduled", "pure", "force_pure", "impure")
+WIDTH = 88
+
+
+class LinePrinter(ExpressionPrinter):
+    def __init__(self, names: Names, function: str) -> None:
+        super().__init__(names)
+        self.function = function
+        self.lines: list[Line] = []
+        self.depth = 0
+
+    def node(self, node: Node) -> None:
+        raise NotImplementedError
+
+    def line(self, text: str, spans: Spans = ()) -> None:
+        self.spans.update(dict.fromkeys(spans))
+        self.lines.append(Line("    " * self.depth + text, tuple(self.spans), self.function))
+        self.spans = {}
+
+    @contextmanager
+    def indented(self) -> Iterator[None]:
+        self.depth += 1
+        count = len(self.lines)
+        yield
+        if len(self.lines) == count:
+            self.line("pass")
+        self.depth -= 1
+
+    def annotated(self, var: Var) -> str:
+        name = self.names.of(var)
+        return name if var.type is None else f"{name}: {self.type(var.type)}"
+
+    def decorators(self, definition: Function | Kernel) -> None:
+        attrs = definition.attrs
+        flags = [flag for flag in FLAGS if attrs.get(flag) is True]
+        for flag in flags:
+            self.line(f"@{flag}")
+        if rest := [
+            f"{key}={self.attribute(attrs[key])}" for key in sorted(attrs) if key not in flags
+        ]:
+            self.line(f"@attrs({', '.join(rest)})")
+
+    def bracketed(self, opening: str, items: list[str], closing: str, spans: Spans = ()) -> None:
+        """One line if it fits, or else one line for each item."""
+        text = opening + ", ".join(items) + closing
+        if len(text) + 4 * self.depth <= WIDTH or not items:
+            self.line(text, spans)
+            return
+        self.line(opening, spans)
+        for item in items:
+            self.line(f"    {item},", spans)
+        self.line(closing, spans)
+
+    def header(self, name: str, definition: Function | Kernel) -> None:
+        params = [self.annotated(param) for param in definition.params]
+        result = definition.result_type
+        silent = result is None or (result == UNIT and isinstance(definition, Kernel))
+        arrow = "" if silent or result is None else f" -> {self.type(result)}"
+        self.bracketed(f"def {name}(", params, f"){arrow}:", definition.spans)

@@ -1,0 +1,194 @@
+"""Walking over IR, and rebuilding it with some nodes changed."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar, cast
+
+from explorer.ir import dims
+from explorer.ir.graph import Binding, Block, Dataflow, Function, VarPattern
+from explorer.ir.loops import For, Kernel, Let, Stmt
+from explorer.ir.module import Definition, Module
+from explorer.ir.nodes import Call, GlobalVar, Node, Var, evolve, memoized
+from explorer.ir.types import Type, readable_dims, type_dims
+
+N = TypeVar("N", bound=Node)
+
+
+def children(node: Node) -> list[Node]:
+    """The nodes directly inside `node`, with the variables that it binds."""
+    found: list[Node] = []
+    for name in node.CHILDREN:
+        child = node.__dict__[name]
+        if type(child) is tuple:
+            found += child
+        elif child is not None:
+            found.append(child)
+    return found
+
+
+def post_order(root: Node | Iterable[Node]) -> list[Node]:
+    """Every node under `root`, children first. A variable appears once for each mention."""
+    found = []
+    stack = [root] if isinstance(root, Node) else list(root)
+    while stack:
+        node = stack.pop()
+        found.append(node)
+        if node.CHILDREN:
+            stack += children(node)
+    found.reverse()
+    return found
+
+
+def map_children(node: N, change: Callable[[Any], Any]) -> N:
+    """`node` with `change` applied to each child: the same object, if none changed.
+
+    Where the child is one of a sequence, such as a statement, `change` may give a tuple or
+    list of nodes to put in its place.
+    """
+    changes: dict[str, Any] = {}
+    for name in node.CHILDREN:
+        old = node.__dict__[name]
+        if type(old) is tuple:
+            if (new := map_sequence(old, change)) is not old:
+                changes[name] = new
+        elif old is not None and (new := change(old)) is not old:
+            changes[name] = new
+    return evolve(node, **changes) if changes else node
+
+
+def map_sequence(nodes: tuple[N, ...], change: Callable[[Any], Any]) -> tuple[N, ...]:
+    """Like `map_children`, for a body or any other tuple of nodes."""
+    result: list[N] = []
+    same = True
+    for node in nodes:
+        new = change(node)
+        if type(new) is tuple or type(new) is list:
+            same = same and len(new) == 1 and new[0] is node
+            result += new
+        else:
+            same = same and new is node
+            result.append(new)
+    return nodes if same else tuple(result)
+
+
+def transform(root: N, change: Callable[[Any], Any]) -> N:
+    """Apply `change` to every node, children first. It gives None to keep a node."""
+
+    def visit(node: Node) -> Any:
+        if node.CHILDREN:
+            node = map_children(node, visit)
+        new = change(node)
+        return node if new is None else new
+
+    return cast(N, visit(root))
+
+
+def map_blocks(root: N, change: Callable[[Block], Block]) -> N:
+    """Apply `change` to every block of a graph function, inner blocks first."""
+    return transform(root, lambda node: change(node) if type(node) is Block else None)
+
+
+def statements(root: Node | Iterable[Node]) -> Iterator[Stmt]:
+    """Every statement of a kernel or body, outer ones first. Expressions are not entered."""
+    stack = [root] if isinstance(root, Node) else list(root)[::-1]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Stmt):
+            yield node
+        stack += [child for child in reversed(children(node)) if isinstance(child, Stmt)]
+
+
+def attr_dims(value: Any) -> Iterator[Var]:
+    """The variables that an attribute's value mentions."""
+    if isinstance(value, dims.Poly):
+        yield from dims.variables(value)
+    elif isinstance(value, Type):
+        yield from type_dims(value)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from attr_dims(item)
+
+
+def signature_dims(params: Iterable[Var]) -> list[Var]:
+    """The dimensions that a top-level signature binds by the shapes of its arguments."""
+    params = tuple(params)
+    alone = (dims.as_var(dim) for param in params for dim, _, _ in readable_dims(param.type))
+    return [var for var in dict.fromkeys(alone) if var is not None and var not in params]
+
+
+def binders(node: Node) -> tuple[Var, ...]:
+    """The variables that `node` itself binds."""
+    match node:
+        case Binding():
+            return (*node.dims, node.var)
+        case Let() | For() | VarPattern():
+            return (node.var,)
+        case Function() | Kernel():
+            top_level = node.name or isinstance(node, Kernel)
+            return (*signature_dims(node.params), *node.params) if top_level else node.params
+    return ()
+
+
+_BINDING_NODES = frozenset({Binding, Let, For, VarPattern, Function, Kernel})
+
+
+def bound_vars(root: Node | Iterable[Node]) -> list[Var]:
+    """Every variable that is bound under `root`."""
+    return [var for n in post_order(root) if type(n) in _BINDING_NODES for var in binders(n)]
+
+
+def use_counts(root: Node | Iterable[Node]) -> Counter[Var]:
+    """How often each variable is used. A dimension inside a type or an attribute is a use."""
+    mentions: list[Var] = []
+    bindings: list[Var] = []
+    for node in post_order(root):
+        if isinstance(node, Var):
+            mentions.append(node)
+        elif type(node) is Call:
+            for value in node.attrs.values() if node.attrs else ():
+                mentions += attr_dims(value)
+        elif type(node) in _BINDING_NODES:
+            own = node.params if isinstance(node, Function | Kernel) else binders(node)
+            bindings += own
+            for var in own:
+                mentions += type_dims(var.type)
+            if isinstance(node, Function):
+                mentions += type_dims(node.result_type)
+    counts = Counter(mentions)
+    counts.subtract(bindings)
+    return +counts
+
+
+def free_vars(root: Node | Iterable[Node]) -> list[Var]:
+    """The variables that `root` uses and does not bind, with the dimensions of their types."""
+    nodes = [root] if isinstance(root, Node) else list(root)
+    bound = set(bound_vars(nodes))
+    used = [var for var in use_counts(nodes) if var not in bound]
+    shapes = [dim for var in used for dim in type_dims(var.type) if dim not in bound]
+    return list(dict.fromkeys(used + shapes))
+
+
+@memoized
+def referenced_globals(definition: Definition) -> tuple[str, ...]:
+    """The names of the functions and kernels that `definition` mentions."""
+    return tuple(dict.fromkeys(n.name for n in post_order(definition) if type(n) is GlobalVar))
+
+
+def reachable(module: Module, roots: Iterable[str]) -> set[str]:
+    """The names of `roots` and of all that they may call."""
+    seen: set[str] = set()
+    stack = list(roots)
+    while stack:
+        if (name := stack.pop()) not in seen and name in module:
+            seen.add(name)
+            stack += referenced_globals(module[name])
+    return seen
+
+
+def all_bindings(root: Node) -> Iterator[Binding]:
+    """Every binding under `root`, in nested blocks too, inner ones first."""
+    return (node for node in post_order(root) if type(node) is Binding)
+
+
+def has_dataflow(root: Node) -> bool:
+    return any(type(node) is Dataflow for node in post_order(root))

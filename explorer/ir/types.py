@@ -1,0 +1,207 @@
+"""Types. They are values: two types are equal when they are spelled alike."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from explorer.ir import dims
+from explorer.ir.dims import Dim, Shape
+
+if TYPE_CHECKING:
+    from explorer.ir.nodes import Var
+
+
+class Type:
+    def __repr__(self) -> str:
+        return show_type(self)
+
+
+@dataclass(frozen=True, repr=False)
+class TensorType(Type):
+    """An immutable array. A scalar is a tensor of rank 0, in kernels too."""
+
+    dtype: str
+    shape: Shape = ()
+
+
+@dataclass(frozen=True, repr=False)
+class BufferType(Type):
+    """A kernel's mutable, row-major array."""
+
+    dtype: str
+    shape: Shape
+
+
+@dataclass(frozen=True, repr=False)
+class VectorType(Type):
+    """A kernel's SIMD value, such as `f32x8`."""
+
+    dtype: str
+    lanes: int
+
+
+@dataclass(frozen=True, repr=False)
+class TupleType(Type):
+    """A tuple, a fixed list or a record. Only a record has `keys`, one for each field."""
+
+    fields: tuple[Type, ...]
+    spelling: str = "tuple"  # or "list", or "record"
+    keys: tuple[str, ...] = field(default=())
+
+
+@dataclass(frozen=True, repr=False)
+class RefType(Type):
+    content: Type
+
+
+@dataclass(frozen=True, repr=False)
+class FuncType(Type):
+    params: tuple[Type, ...]
+    result: Type
+
+
+@dataclass(frozen=True, repr=False)
+class DataType(Type):
+    """A use of an algebraic data type, such as `List[f32]`."""
+
+    name: str
+    args: tuple[Type, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class TypeVar(Type):
+    """A type parameter of the top-level function or data type that mentions it."""
+
+    name: str
+
+
+@dataclass(frozen=True, repr=False)
+class OpaqueType(Type):
+    name: str
+
+
+ANY = OpaqueType("Any")
+HANDLE = OpaqueType("handle")
+STORAGE = OpaqueType("Storage")
+UNIT = TupleType(())
+BOOL = TensorType("bool")
+I64 = TensorType("i64")
+
+
+def is_scalar(type: Type | None) -> bool:
+    return isinstance(type, TensorType) and not type.shape
+
+
+def dtype_of(type: Type | None) -> str | None:
+    return type.dtype if isinstance(type, TensorType | BufferType | VectorType) else None
+
+
+def type_parts(type: Type) -> tuple[Type, ...]:
+    """The types directly inside `type`."""
+    match type:
+        case TupleType(parts) | DataType(_, parts):
+            return parts
+        case RefType(content):
+            return (content,)
+        case FuncType(params, result):
+            return (*params, result)
+    return ()
+
+
+def with_parts(type: Type, parts: tuple[Type, ...]) -> Type:
+    match type:
+        case TupleType():
+            return replace(type, fields=parts)
+        case DataType(name):
+            return DataType(name, parts)
+        case RefType():
+            return RefType(parts[0])
+        case FuncType():
+            return FuncType(parts[:-1], parts[-1])
+    return type
+
+
+def walk_type(type: Type) -> Iterator[Type]:
+    """`type` and every type inside it."""
+    yield type
+    for part in type_parts(type):
+        yield from walk_type(part)
+
+
+def type_dims(type: Type | None) -> Iterator[Var]:
+    """The variables in the type's dimensions, perhaps with repeats."""
+    if isinstance(type, TensorType | BufferType):
+        for dim in type.shape:
+            if not isinstance(dim, int):
+                yield from dims.variables(dim)
+    elif type is not None:
+        for part in type_parts(type):
+            yield from type_dims(part)
+
+
+def readable_dims(
+    type: Type | None, path: tuple[int, ...] = ()
+) -> Iterator[tuple[Dim, tuple[int, ...], int]]:
+    """Each dimension that a value of this type shows at run time.
+
+    Gives the dimension, the tuple fields that lead to its tensor, and its axis.
+    """
+    if isinstance(type, TensorType | BufferType):
+        for axis, dim in enumerate(type.shape):
+            yield dim, path, axis
+    elif isinstance(type, TupleType):
+        for index, part in enumerate(type.fields):
+            yield from readable_dims(part, (*path, index))
+
+
+def substitute_type(
+    type: Type,
+    dim_for: Callable[[Var], Dim | None],
+    type_for: Callable[[Type], Type | None] = lambda _: None,
+) -> Type:
+    """Replace dimensions, and types such as type variables. An unchanged type is shared."""
+    if (replacement := type_for(type)) is not None:
+        return replacement
+    if isinstance(type, TensorType | BufferType):
+        shape = tuple([dims.substitute(dim, dim_for) for dim in type.shape])
+        return type if shape == type.shape else type.__class__(type.dtype, shape)
+    parts = type_parts(type)
+    new = tuple([substitute_type(part, dim_for, type_for) for part in parts])
+    return type if all(a is b for a, b in zip(parts, new, strict=True)) else with_parts(type, new)
+
+
+def quote(text: str) -> str:
+    """A string literal that parses back to `text` and holds no control character."""
+    return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)
+
+
+def show_type(type: Type, name: Callable[[Var], str] = lambda var: var.name) -> str:
+    def listed(parts: tuple[Type, ...]) -> str:
+        return ", ".join(show_type(part, name) for part in parts)
+
+    match type:
+        case TensorType(dtype, ()):
+            return str(dtype)
+        case TensorType(dtype, shape) | BufferType(dtype, shape):
+            return f"{dtype}[{', '.join(dims.show(dim, name) for dim in shape) or '()'}]"
+        case VectorType(dtype, lanes):
+            return f"{dtype}x{lanes}"
+        case TupleType(fields, "record", keys):
+            pairs = zip(keys, fields, strict=True)
+            return "{" + ", ".join(f"{quote(k)}: {show_type(t, name)}" for k, t in pairs) + "}"
+        case TupleType(fields, "list"):
+            return f"[{listed(fields)}]"
+        case TupleType(fields):
+            return f"tuple[{listed(fields) or '()'}]"
+        case RefType(content):
+            return f"Ref[{show_type(content, name)}]"
+        case FuncType(params, result):
+            return f"Callable[[{listed(params)}], {show_type(result, name)}]"
+        case DataType(data, args):
+            return f"{data}[{listed(args)}]" if args else data
+        case TypeVar(text) | OpaqueType(text):
+            return text
+    return "?"

@@ -1,0 +1,84 @@
+"""How far a program may go, and how running work is told to stop."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from explorer.errors import RunError
+
+SOURCE_CHARACTERS = 16 * 2**20
+NESTING = 1_000  # of expressions and of blocks; each early return adds a level
+RANK = 32
+CALL_DEPTH = 1_000_000  # frames of graph functions; a tail call takes none
+KERNEL_CALL_DEPTH = 1_000
+ALLOCATION_BYTES = 4 * 2**30  # for one tensor
+FOLDED_ELEMENTS = 2**20  # the largest tensor that is computed at compile time
+
+_recursion_lock = threading.Lock()
+_recursion_limits: list[int] = []
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Give the compiler the Python frames that `NESTING` levels take."""
+    with _recursion_lock:
+        _recursion_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_recursion_limits[0], 20 * NESTING))
+    try:
+        yield
+    finally:
+        with _recursion_lock:
+            outermost = _recursion_limits.pop()
+            if not _recursion_limits:
+                sys.setrecursionlimit(outermost)
+
+
+class Stopped(RunError):
+    """The work was cancelled, or ran past its deadline."""
+
+
+@dataclass
+class Stop:
+    """A request to stop, which long loops ask about. Any thread may cancel it."""
+
+    deadline: float | None = None  # on the clock of `time.monotonic`
+    outer: "Stop | None" = None
+    cancelled: bool = False
+
+    def cancel(self) -> None:
+        self.cancelled = True
+
+    def check(self) -> None:
+        if self.outer:
+            self.outer.check()
+        if self.cancelled:
+            raise Stopped("cancelled")
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise Stopped("the program ran past its deadline", hint="is there an endless loop?")
+
+
+_stop: ContextVar[Stop | None] = ContextVar("stop", default=None)
+
+
+@contextmanager
+def stoppable(seconds: float | None = None, stop: Stop | None = None) -> Iterator[Stop]:
+    """Within this block, `poll` raises once `seconds` have passed or the `Stop` is cancelled."""
+    stop = stop or Stop()
+    stop.outer = _stop.get()
+    if seconds is not None:
+        stop.deadline = time.monotonic() + seconds
+    token = _stop.set(stop)
+    try:
+        yield stop
+    finally:
+        _stop.reset(token)
+
+
+def poll() -> None:
+    """Raise `Stopped` if this thread's work should end. Every unbounded loop calls this."""
+    if stop := _stop.get():
+        stop.check()

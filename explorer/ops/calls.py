@@ -1,0 +1,78 @@
+"""Calls from graph functions to kernels and to registered Python functions."""
+
+from typing import Any
+
+from explorer.errors import DiagnosticError
+from explorer.ir import Expr, TensorType, TupleType, Type
+from explorer.ir.signatures import Param
+from explorer.ops.definition import Effect, attribute, define, operands
+from explorer.ops.functional import RETURNS
+
+_ARGS = Param("args", "group")
+_OUT = attribute("out", kind="types")
+
+
+def outputs_type(out: tuple[Type, ...]) -> Type:
+    """One output is given as it is; several come as a tuple."""
+    if not out or not all(isinstance(type, TensorType) for type in out):
+        hint = "write a type such as `f32[n]`, or a list of them"
+        raise DiagnosticError("each output of a call must be a tensor", hint=hint)
+    return out[0] if len(out) == 1 else TupleType(out)
+
+
+def _check_symbol(symbol: Any) -> None:
+    if not isinstance(symbol, str):
+        hint = 'pass the name in quotes, as given to `ex.register_function("name", fn)`'
+        raise DiagnosticError("a packed function is named by a string", hint=hint)
+
+
+def _dps_type(*args: Expr, symbol: str, out: tuple[Type, ...]) -> Type:
+    _check_symbol(symbol)
+    return outputs_type(out)
+
+
+def _packed_type(*args: Expr, symbol: str, returns: Type) -> Type:
+    _check_symbol(symbol)
+    return returns
+
+
+define(
+    "call_kernel",
+    (*operands("kernel"), _ARGS, _OUT),
+    infer=None,
+    effect=Effect.FAILS,
+    doc="Allocates the outputs, and calls the kernel with the arguments and then the outputs.",
+)
+define(
+    "call_kernel_inplace",
+    (*operands("kernel"), _ARGS, attribute("inplace"), _OUT),
+    infer=None,
+    effect=Effect.FAILS | Effect.WRITES,
+    doc="Like `call_kernel`, but an output may be one of the arguments, which is then consumed.",
+)
+define(
+    "call_dps_packed",
+    (attribute("symbol"), _ARGS, _OUT),
+    infer=_dps_type,
+    literal_dtypes=None,
+    effect=Effect.FAILS,
+    doc="Like `call_kernel`, to a registered Python function.",
+)
+
+_PACKED = (attribute("symbol"), Param("args", "operands"), RETURNS)
+define(
+    "call_packed",
+    _PACKED,
+    infer=_packed_type,
+    literal_dtypes=None,
+    effect=Effect.FAILS | Effect.READS | Effect.WRITES | Effect.EXTERNAL,
+    doc="Calls a registered Python function, which may do anything.",
+)
+define(
+    "call_pure_packed",
+    _PACKED,
+    infer=_packed_type,
+    literal_dtypes=None,
+    effect=Effect.FAILS,
+    doc="Calls a registered Python function that has no effect.",
+)

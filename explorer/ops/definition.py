@@ -1,0 +1,70 @@
+"""What an operator is. Each is defined once, and every part of the compiler reads that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+from typing import TYPE_CHECKING, Any, cast
+
+from explorer.ir import BlockBuilder, Call, Expr
+from explorer.ir.signatures import REQUIRED, SIGNATURES, Param, Signature, signature_of
+
+if TYPE_CHECKING:
+    from explorer import te
+
+
+class Effect(Flag):
+    """What a call may do besides giving its value."""
+
+    NONE = 0
+    FAILS = auto()  # it may raise RunError
+    ALLOCATES = auto()  # its result has an identity, so two calls never merge
+    READS = auto()  # mutable state
+    WRITES = auto()
+    EXTERNAL = auto()  # it is seen outside the program, as `print` is
+
+
+class Kind(Enum):
+    """How an operator's output depends on its inputs. Fusion goes by this."""
+
+    ELEMENTWISE = auto()  # each element, on the same element of each broadcast input
+    INJECTIVE = auto()  # each element, on one element anywhere: transpose, slice
+    REDUCTION = auto()  # each element, on whole axes: sum, softmax
+    CONTRACTION = auto()  # matmul and its kin, which use each input element many times
+    OPAQUE = auto()  # no loop form: the VM or the code generator knows it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator(Signature):
+    doc: str
+    kind: Kind = Kind.OPAQUE
+    effect: Effect = Effect.NONE
+    in_graphs: bool = True
+    in_kernels: bool = False  # on scalars and vectors
+    # The meaning: `evaluate(*values, **attrs)` on NumPy values, with dimensions as ints.
+    evaluate: Callable[..., Any] | None = None
+    # `gradient(builder, call, result, adjoint)` gives each operand's adjoint, or None for zero.
+    gradient: Callable[[BlockBuilder, Call, Expr, Expr], Sequence[Expr | None]] | None = None
+    # The loop form: `compute(*tensors, **attrs)` on tensor expressions.
+    compute: Callable[..., "te.Tensor"] | None = None
+
+
+def define(name: str, params: Sequence[Param], **parts: Any) -> Operator:
+    """Add an operator to the language. `parts` are the other fields of `Operator`."""
+    SIGNATURES[name] = new = Operator(name=name, params=tuple(params), **parts)
+    return new
+
+
+def operator(name: str) -> Operator:
+    return cast(Operator, signature_of(name))
+
+
+def operators() -> list[Operator]:
+    return [operator(name) for name in SIGNATURES]
+
+
+def operands(*names: str) -> tuple[Param, ...]:
+    return tuple(map(Param, names))
+
+
+def attribute(name: str, default: Any = REQUIRED, kind: str = "value") -> Param:
+    return Param(name, kind, default)

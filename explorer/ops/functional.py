@@ -1,0 +1,90 @@
+"""Refs, effects, closures and gradients: the graph level's operators that are not arithmetic.
+
+Those with `infer=None` are typed by unification, in `analysis/typing/special.py`. Their meaning
+involves the running program, so it is in the interpreter.
+"""
+
+from explorer.errors import DiagnosticError
+from explorer.ir import BOOL, UNIT, Expr, Type
+from explorer.ir.signatures import REQUIRED, Param
+from explorer.ops.definition import Effect, attribute, define, operands
+
+RETURNS = Param("returns", "type", UNIT, keyword_only=True)
+
+define("ref", operands("value"), infer=None, effect=Effect.ALLOCATES, doc="Makes a mutable cell.")
+define(
+    "ref_read", operands("cell"), infer=None, effect=Effect.READS, doc="`cell.value`: reads a cell."
+)
+define(
+    "ref_write",
+    operands("cell", "value"),
+    infer=None,
+    effect=Effect.WRITES,
+    doc="`cell.value = x`: writes a cell.",
+)
+
+
+def _print_type(*values: Expr, format: tuple[str | None, ...] | None) -> Type:
+    if format is not None and (not isinstance(format, tuple) or format.count(None) != len(values)):
+        raise DiagnosticError("`format` must be a tuple with one None for each printed value")
+    return UNIT
+
+
+define(
+    "print",
+    (Param("values", "operands"), Param("format", "value", None, keyword_only=True)),
+    infer=_print_type,
+    literal_dtypes=None,
+    effect=Effect.EXTERNAL,
+    doc="Prints strings and values, with spaces between.",
+)
+
+
+def _assert_type(condition: Expr, message: str) -> Type:
+    if condition.type != BOOL:
+        hint = "compare it, or reduce it with `all(...)`"
+        raise DiagnosticError(f"`assert` needs a bool, but this is {condition.type}", hint=hint)
+    return UNIT
+
+
+define(
+    "assert_true",
+    (*operands("condition"), attribute("message", "")),
+    infer=_assert_type,
+    literal_dtypes=None,
+    effect=Effect.FAILS,
+    doc="`assert condition, message`: raises RunError unless the condition holds.",
+)
+define(
+    "match_cast",
+    (*operands("value"), attribute("type", kind="type")),
+    infer=None,
+    effect=Effect.FAILS,
+    doc="Checks a value's type at run time, and binds the type's new dimensions.",
+)
+define(
+    "gradient",
+    operands("function"),
+    infer=None,
+    doc="A function that gives `function`'s value and its gradient for each parameter.",
+)
+define(
+    "make_closure",
+    (*operands("function"), Param("captured", "group")),
+    infer=None,
+    doc="A top-level function with its first parameters filled in.",
+)
+
+_INVOKE = (
+    *operands("closure"),
+    Param("args", "group"),
+    Param("returns", "type", REQUIRED, keyword_only=True),
+)
+define(
+    "invoke_closure",
+    _INVOKE,
+    infer=None,
+    effect=Effect.FAILS | Effect.READS | Effect.WRITES | Effect.EXTERNAL,
+    doc="Calls a closure, which may do anything.",
+)
+define("invoke_pure_closure", _INVOKE, infer=None, effect=Effect.FAILS, doc="Calls a pure closure.")

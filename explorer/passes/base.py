@@ -1,0 +1,159 @@
+"""What a pass is, and the decorators that make one from a plain function."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, overload
+
+from explorer import ir
+from explorer.errors import PipelineError
+from explorer.limits import deep_recursion, poll
+from explorer.passes.remarks import Remark, collecting, record
+from explorer.passes.settle import in_normal_form, settle
+
+
+@dataclass(frozen=True, repr=False)
+class Pass:
+    """A function from module to module, with a name and an explanation.
+
+    A built-in pass has a `level`. It is trusted to be a pure function of its input, so its
+    results are remembered. A user's pass has none, and all that it makes is verified.
+    """
+
+    name: str
+    run: Callable[..., ir.Module]
+    doc: str = ""
+    required: bool = False
+    level: str | None = None  # "graph", "lowering" or "loop"
+    wants_normal_form: bool = False
+    option_names: tuple[str, ...] = ()
+    options: ir.Attrs = ir.nodes.NO_ATTRS
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(__doc__=self.doc, __name__=self.name)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
+        return f"<pass {self.name}({options})>" if options else f"<pass {self.name}>"
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.doc.partition("\n\n")[0].split())
+
+    def with_options(self, **options: Any) -> "Pass":
+        for key in options:
+            if key not in self.option_names:
+                hint = f"its options: {', '.join(self.option_names) or 'none'}"
+                raise PipelineError(f"`{self.name}` has no option `{key}`", hint=hint)
+        return replace(self, options=ir.Attrs(self.options, **options))
+
+    def __call__(self, module: ir.Module) -> ir.Module:
+        result, remarks = self.apply(module)
+        record(remarks)
+        return result
+
+    @deep_recursion()
+    def apply(self, module: ir.Module) -> tuple[ir.Module, tuple[Remark, ...]]:
+        """The new module, and the pass's remarks."""
+        if not isinstance(module, ir.Module):
+            hint = "make one with `ex.parse(text)`"
+            raise PipelineError(
+                f"`{self.name}` takes a Module, not {type(module).__name__}", hint=hint
+            )
+        return _remembered(module, self) if self.level else _apply(module, self)
+
+
+def _apply(module: ir.Module, step: Pass) -> tuple[ir.Module, tuple[Remark, ...]]:
+    poll()
+    given = in_normal_form(module) if step.wants_normal_form else module
+    with collecting() as remarks:
+        result = step.run(given, **step.options)
+    if not isinstance(result, ir.Module):
+        hint = "return the module, even when nothing changed"
+        raise PipelineError(f"`{step.name}` gave {type(result).__name__}, not a Module", hint=hint)
+    return (module if result is given else settle(result, given, trusted=bool(step.level))), tuple(
+        remarks
+    )
+
+
+_remembered = ir.memoized(_apply)
+
+
+def _make(function: Callable[..., Any], run: Callable[..., ir.Module], **settings: Any) -> Pass:
+    parameters = inspect.signature(function).parameters.values()
+    options = tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+    name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "user_pass")
+    settings.setdefault("wants_normal_form", settings.get("level") in ("graph", "lowering"))
+    return Pass(
+        settings.pop("name", name),
+        run,
+        inspect.getdoc(function) or "",
+        option_names=options,
+        **settings,
+    )
+
+
+@overload
+def module_pass(function: Callable[..., ir.Module], /) -> Pass: ...
+@overload
+def module_pass(**settings: Any) -> Callable[[Callable[..., ir.Module]], Pass]: ...
+def module_pass(function: Callable[..., ir.Module] | None = None, /, **settings: Any) -> Any:
+    """Make a pass of `function(module)`, which gives a module.
+
+    Its keyword-only parameters are the pass's options. `settings` are fields of `Pass`.
+    """
+    if function is None:
+        return partial(module_pass, **settings)
+    return _make(function, function, **settings)
+
+
+@overload
+def function_pass(function: Callable[..., Any], /) -> Pass: ...
+@overload
+def function_pass(*, on: Any = ..., **settings: Any) -> Callable[[Callable[..., Any]], Pass]: ...
+def function_pass(
+    function: Callable[..., Any] | None = None, /, *, on: Any = ir.Definition, **settings: Any
+) -> Any:
+    """Make a pass of `function(f)` or `function(f, module)`, which gives a new `f`, or None.
+
+    It sees each graph function and kernel; `on=ir.Function` or `on=ir.Kernel` narrows that.
+    """
+    if function is None:
+        return partial(function_pass, on=on, **settings)
+    parameters = inspect.signature(function).parameters.values()
+    takes_module = (
+        sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) > 1
+    )
+
+    def run_one(
+        old: ir.Definition, options: ir.Attrs, *module: ir.Module
+    ) -> tuple[ir.Definition, list[Remark]]:
+        poll()
+        with collecting() as remarks:
+            new = function(old, *module, **options)
+        if new is not None and not isinstance(new, ir.Definition):
+            hint = "return a function or a kernel, or None to leave it as it is"
+            raise PipelineError(
+                f"`{made.name}` gave {type(new).__name__} for `{old.name}`", hint=hint
+            )
+        return old if new is None else new if new.name == old.name else ir.evolve(
+            new, name=old.name
+        ), remarks
+
+    if settings.get("level") and not takes_module:
+        run_one = ir.memoized(run_one)
+
+    def run(module: ir.Module, **options: Any) -> ir.Module:
+        definitions = []
+        for definition in module.definitions:
+            if isinstance(definition, on):
+                definition, remarks = run_one(
+                    definition, ir.Attrs(options), *[module] * takes_module
+                )
+                record(remarks, definition.name)
+            definitions.append(definition)
+        return module.with_definitions(definitions)
+
+    made = _make(function, run, **settings)
+    return made

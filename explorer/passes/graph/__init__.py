@@ -1,0 +1,1 @@
+"""Passes over graph functions. Each is in the file of its name."""

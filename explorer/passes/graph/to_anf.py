@@ -1,0 +1,37 @@
+from explorer import ir
+from explorer.ir.naming import settle_names
+from explorer.passes.base import function_pass
+from explorer.passes.remarks import remark
+
+
+@function_pass(on=ir.Function, level="graph", required=True, wants_normal_form=False)
+def to_anf(function: ir.Function) -> ir.Function:
+    """Give every intermediate value a name, so that each line does one thing.
+
+    Before:
+        def main(x: f32[4], y: f32[4]):
+            return relu(x * y + 1)
+
+    After:
+        def main(x: f32[4], y: f32[4]):
+            t0 = x * y
+            t1 = t0 + 1
+            t2 = relu(t1)
+            return t2
+
+    This is A-normal form. The lines come in the order in which Python would evaluate the
+    expression, so effects keep their order, and no later pass has to think about nesting.
+    """
+    normal = ir.to_normal_form(function)
+    if normal is function:
+        return function
+    normal = settle_names(normal, function)
+    old = set(ir.bound_vars(function))
+    by_line: dict[int, list[ir.Var]] = {}
+    for binding in ir.all_bindings(normal):
+        if binding.var not in old and binding.spans:
+            by_line.setdefault(binding.spans[0].line, []).append(binding.var)
+    for named in by_line.values():
+        names = ", ".join(f"`{var.name}`" for var in named)
+        remark("name_values", f"the values computed here are now {names}", named[0])
+    return normal

@@ -1,0 +1,1 @@
+"""Passes over kernels. Each is in the file of its name."""

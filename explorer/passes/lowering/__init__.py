@@ -1,0 +1,1 @@
+"""Passes that take operators to kernels, and values to explicit memory."""

@@ -1,0 +1,73 @@
+"""A pass's own account of what it did, and of what it declined to do."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from explorer import ir
+from explorer.source import Spans
+
+
+@dataclass(frozen=True, repr=False)
+class Remark:
+    """`rule` is a short name, and `message` the reason, with code in backticks."""
+
+    rule: str
+    wording: str | Callable[[], str]  # a function puts off printing IR until someone reads it
+    spans: Spans = ()
+    applied: bool = True
+    function: str = ""
+
+    @cached_property
+    def message(self) -> str:
+        return self.wording if isinstance(self.wording, str) else self.wording()
+
+    @property
+    def line(self) -> int | None:
+        return self.spans[0].line if self.spans else None
+
+    def __repr__(self) -> str:
+        place = f"line {self.line}: " if self.spans else ""
+        return f"{place}{self.rule}: {self.message}"
+
+
+_remarks: ContextVar[list[Remark] | None] = ContextVar("remarks", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Remark]]:
+    """Gather the remarks that are made within the block."""
+    found: list[Remark] = []
+    token = _remarks.set(found)
+    try:
+        yield found
+    finally:
+        _remarks.reset(token)
+
+
+def record(remarks: Iterable[Remark], function: str = "") -> None:
+    if (found := _remarks.get()) is not None:
+        found += [
+            r if r.function or not function else replace(r, function=function) for r in remarks
+        ]
+
+
+def remark(
+    rule: str,
+    message: str | Callable[[], str],
+    where: ir.Node | Spans = (),
+    *,
+    applied: bool = True,
+    function: str = "",
+) -> None:
+    """Say what the running pass did at a place or, with `applied=False`, why it did nothing."""
+    spans = where.spans if isinstance(where, ir.Node) else where
+    record([Remark(rule, message, spans, applied, function)])
+
+
+def brief(node: ir.Node, width: int = 60) -> str:
+    """A node's first line in backticks, cut short enough for a remark."""
+    text = repr(node).partition("\n")[0]
+    return f"`{text if len(text) <= width else text[: width - 1] + '…'}`"

@@ -1,0 +1,161 @@
+"""The rule engine. A rule is a function that takes a node and gives a better one, or None.
+
+In A-normal form `-(-x)` is two bindings, which no pattern could match. So a rule that passes on
+a node sees it once more with its operands spelled out as the pure expressions that define them.
+Whatever it reuses of those turns back into variables.
+
+The engine hands on spans, records a remark for each rewrite, and fires each rule at most once
+in one place, so that rules such as `a + b -> b + a` end.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from explorer import ir, ops
+from explorer.errors import PipelineError
+from explorer.ir.builder import close_literal
+from explorer.passes.base import Pass, function_pass
+from explorer.passes.remarks import brief, remark
+
+Rule = Callable[[Any], Any]
+D = TypeVar("D", bound=ir.Definition)
+
+_OFFERED = (ir.Call, ir.Tuple, ir.Field, ir.If, ir.Match, ir.Load, ir.Select, ir.Stmt)
+
+
+def _is_transparent(value: ir.Expr) -> bool:
+    """May a rule look through a variable at this value, which any place could compute again?"""
+    if name := ir.op_name(value):
+        return not ops.operator(name).effect
+    return isinstance(value, ir.Tuple | ir.Field) or (
+        isinstance(value, ir.Call) and isinstance(value.callee, ir.Constructor)
+    )
+
+
+def _may_overwrite_tensors(value: ir.Expr) -> bool:
+    if name := ir.op_name(value):
+        return name != "ref_write" and ops.Effect.WRITES in ops.operator(name).effect
+    return isinstance(value, ir.Call) and not isinstance(value.callee, ir.Constructor)
+
+
+class _Rewriter:
+    def __init__(self, rules: Sequence[Rule], propagate_copies: bool) -> None:
+        self.rules = rules
+        self.propagate_copies = propagate_copies
+        self.copies: dict[ir.Var, ir.Expr] = {}
+        self.spelled_out: dict[ir.Var, ir.Expr] = {}
+        self.variable_of: dict[ir.Expr, ir.Var] = {}
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, ir.Var):
+            return self.copies.get(node, node)
+        if isinstance(node, ir.Binding):
+            return self.binding(node)
+        if isinstance(node, ir.Dataflow):
+            node = ir.map_children(node, self.visit)
+            for binding in node.bindings:  # their definitions mention the block's locals
+                self.spelled_out.pop(binding.var, None)
+            return node
+        if isinstance(node, ir.Function) and not node.name:
+            # A closure runs later, and would have to capture what a rule reaches for.
+            outer, self.spelled_out = self.spelled_out, {}
+            node = ir.map_children(node, self.visit)
+            self.spelled_out = outer
+            return node
+        node = ir.map_children(node, self.visit) if node.CHILDREN else node
+        return self.rewrite(node) if isinstance(node, _OFFERED) else node
+
+    def binding(self, binding: ir.Binding) -> ir.Binding:
+        var, value = binding.var, self.visit(binding.value)
+        if ir.is_atom(value):
+            leaks = isinstance(value, ir.DataflowVar) and not isinstance(var, ir.DataflowVar)
+            if not leaks and (self.propagate_copies or value is not binding.value):
+                self.copies[var] = value
+        elif _is_transparent(value):
+            self.spelled_out[var] = spelled = ir.evolve(self.spell_out(value))
+            self.variable_of[spelled] = var
+        elif _may_overwrite_tensors(value):
+            self.spelled_out.clear()
+        return binding if value is binding.value else ir.evolve(binding, value=value)
+
+    def spell_out(self, node: Any) -> Any:
+        if isinstance(node, ir.Var):
+            return self.spelled_out.get(node, node)
+        return ir.map_children(node, self.spell_out) if isinstance(node, ir.Expr) else node
+
+    def fold_back(self, node: Any) -> Any:
+        if not isinstance(node, ir.Expr) or not node.CHILDREN:
+            return node
+        var = self.variable_of.get(node)
+        return ir.map_children(node, self.fold_back) if var is None else var
+
+    def rewrite(self, node: Any) -> Any:
+        waiting = list(self.rules)
+        while isinstance(node, _OFFERED):
+            spelled = self.spell_out(node) if self.spelled_out else node
+            for rule in waiting:
+                new = rule(node)
+                if (new is None or new is node) and spelled is not node:
+                    new = rule(spelled)
+                if new is not None and new is not node and new is not spelled:
+                    break
+            else:
+                break
+            waiting.remove(rule)
+            node = self.accept(rule, node, new)
+        return node
+
+    def accept(self, rule: Rule, old: ir.Node, new: Any) -> Any:
+        if isinstance(old, ir.Stmt):
+            items = new if isinstance(new, tuple | list) else [new]
+            fits = all(isinstance(item, ir.Stmt) for item in items)
+        else:
+            fits = isinstance(new, ir.Expr | int | float | np.generic | np.ndarray)
+        if not fits:
+            raise PipelineError(
+                f"`{rule.__name__}` gave {type(new).__name__} in place of {brief(old)}",
+                old.spans,
+                "return a node of the same kind, or None to leave it as it is",
+            )
+        if isinstance(old, ir.Expr):
+            new = close_literal(ir.as_expr(new), ir.dtype_of(old.type))
+            items = [self.fold_back(new) if self.variable_of else new]
+        items = [ir.inherit_spans(item, old.spans) for item in items]
+        remark(rule.__name__, partial(_explain, rule, old, items), old)
+        return items[0] if len(items) == 1 else tuple(items)
+
+
+def _explain(rule: Rule, old: ir.Node, new: list[ir.Node]) -> str:
+    change = f"became {brief(new[0])}" if new else "was removed"
+    reason = " ".join((inspect.getdoc(rule) or "").partition("\n\n")[0].split())
+    return f"{brief(old)} {change}. {reason}".strip()
+
+
+def apply_rules(definition: D, rules: Sequence[Rule], propagate_copies: bool = False) -> D:
+    """Offer every call, tuple, field, branch, load and statement to the rules, innermost first.
+
+    When a binding's value becomes an atom, its uses get that atom; the binding stays for `dce`.
+    With `propagate_copies`, so do the uses of bindings that were atoms already.
+    """
+    result: D = _Rewriter(rules, propagate_copies).visit(definition)
+    return result
+
+
+@overload
+def rewrite(rule: Rule, /) -> Pass: ...
+@overload
+def rewrite(**settings: Any) -> Callable[[Rule], Pass]: ...
+def rewrite(rule: Rule | None = None, /, **settings: Any) -> Any:
+    """Make a pass of one rule: a node comes in, and a node or None goes out."""
+    if rule is None:
+        return partial(rewrite, **settings)
+
+    @wraps(rule)
+    def run(definition: ir.Definition, **options: Any) -> ir.Definition:
+        return apply_rules(definition, [wraps(rule)(partial(rule, **options)) if options else rule])
+
+    return function_pass(**settings)(run)

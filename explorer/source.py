@@ -1,0 +1,56 @@
+"""Places in the user's text. Every node, instruction and error points back to one."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One text that was parsed. `name` is its file's name, if it has one."""
+
+    text: str = field(repr=False)
+    name: str = ""
+    first_line: int = 1
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def line(self, number: int) -> str:
+        index = number - self.first_line
+        return self.lines[index] if 0 <= index < len(self.lines) else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of a source. Lines count from 1, columns count characters from 0."""
+
+    source: Source
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.source.name}, line {self.line}" if self.source.name else f"line {self.line}"
+
+    def excerpt(self) -> str:
+        """The span's first line, with carets under it."""
+        text = self.source.line(self.line).rstrip()
+        end = self.end_column if self.end_line == self.line else len(text)
+        # A long line is shown from just before the span.
+        start = max(self.column - 40, 0) if len(text) > 160 else 0
+        shown = "".join(c if c.isprintable() else " " for c in text[start : start + 160])
+        width = max(min(end - self.column, start + 160 - self.column), 1)
+        gutter = f" {self.line} | "
+        carets = " " * (self.column - start) + "^" * width
+        return f"{gutter}{shown}\n{'| ':>{len(gutter)}}{carets}"
+
+
+Spans = tuple[Span, ...]
+
+
+def join_spans(*groups: Spans) -> Spans:
+    """All the spans, in order, each once."""
+    return tuple(dict.fromkeys(span for group in groups for span in group))
