@@ -1,4 +1,4 @@
-"""A tensor compiler that you can see through. Start with `parse`, `trace`, `explore` and `compile`."""
+"""A tensor compiler that you can see through. Start with `explore`, `trace` and `compile`."""
 
 from importlib import import_module
 from typing import Any
@@ -9,7 +9,8 @@ __version__ = "0.1.0"
 
 # Each public name's home. It is loaded on first use, which keeps `import explorer` quick.
 _HOMES = {
-    "errors": "ExplorerError DiagnosticError ScheduleError PipelineError ArgumentError RunError FormatError",
+    "errors": "ExplorerError DiagnosticError ScheduleError PipelineError"
+    " ArgumentError RunError FormatError",
     "ir": "Module structural_equal assert_structural_equal",
     "frontend.parser": "parse parse_file",
     "frontend.decorators": "function kernel",

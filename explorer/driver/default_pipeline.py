@@ -44,7 +44,7 @@ REQUIRED = {
     "differentiate": "nothing after it can run `gradient`",
     "lambda_lift": "the VM has only top-level functions",
     "legalize_ops": "the VM cannot run a tensor operator; it calls kernels",
-    "to_non_dataflow": "allocations and kernel calls are effects, which a dataflow block cannot hold",
+    "to_non_dataflow": "a dataflow block cannot hold allocations and kernel calls",
     "remove_purity_checking": "pure functions are about to be made of allocations and writes",
     "rewrite_kernel_calls": "the VM allocates each output before it calls a kernel",
     "flatten_storage": "memory has one dimension",

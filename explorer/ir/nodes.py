@@ -135,15 +135,19 @@ class Expr(Node):
     __matmul__ = _operator("matmul")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False, match_args=False)
 class Var(Expr):
     """A variable. The name is only for people: two variables are the same if they are one object.
 
     Each is bound in exactly one place. A symbolic dimension is a `Var` of type `i64`.
     """
 
-    name: str = ""
-    type: Type | None = None
+    __match_args__ = ("name", "type")
+
+    name: str
+
+    def __init__(self, name: str = "", type: Type | None = None, *, spans: Spans = ()) -> None:
+        self.__dict__.update(name=name, type=type, spans=spans)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

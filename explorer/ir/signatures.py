@@ -50,7 +50,7 @@ class Signature:
     # A bare literal takes the dtype listed here for its position in `args`, or else the dtype of
     # the other operands. None means its own default.
     literal_dtypes: Mapping[int, str] | None = field(default_factory=dict)
-    # The dtypes that those other operands may have. If only floats, the literal in `sqrt(2)` is one.
+    # The dtypes that those other operands may have. The 2 in `sqrt(2)` is a float.
     dtypes: Sequence[str] = dtypes.ALL
 
     @property

@@ -50,7 +50,7 @@ _intrinsic(
     (attribute("type", kind="type"), attribute("zeroed", True)),
     infer=_alloc_type,
     effect=Effect.ALLOCATES | Effect.FAILS,
-    doc="A buffer that lives to the end of its block. Use `zeroed=False` if it is written before it is read.",
+    doc="A buffer that lives to the end of its block. It starts as zeros unless `zeroed=False`.",
 )
 
 
@@ -82,7 +82,7 @@ _intrinsic(
     infer=_ramp_type,
     literal_dtypes={0: "i64"},
     evaluate=lambda start, lanes: start + np.arange(lanes, dtype=np.int64),
-    doc="The vector `start, start + 1, ...`. As a last index, it reads or writes neighbours at once.",
+    doc="The vector `start, start + 1, ...`. As a last index, it touches neighbours at once.",
 )
 
 

@@ -123,7 +123,7 @@ class Pipeline:
         return self._insert(self._position(name) + 1, _entry(step, self.entries), self.entries)
 
     def replace(self, name: str, step: Pass) -> "Pipeline":
-        """Put `step` in the place of a pass. It may replace a required one, and is then required."""
+        """Put `step` in the place of a pass. In a required one's place, it is required."""
         position = self._position(name)
         old = self.entries[position]
         others = [entry for entry in self.entries if entry is not old]
