@@ -1,0 +1,193 @@
+"""The checks that many type rules share, each with its message for the student."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, limits
+from explorer.errors import DiagnosticError, RunError
+from explorer.ir import (
+    ANY,
+    BufferType,
+    Dim,
+    Expr,
+    RefType,
+    Shape,
+    TensorType,
+    TupleType,
+    TypeVar,
+    dims,
+)
+from explorer.ir.printer.expressions import INFIX, PREFIX
+
+
+def spelled(name: str) -> str:
+    """An operator as the user writes it, in backticks."""
+    return f"`{(INFIX.get(name) or PREFIX.get(name) or (name,))[0].strip()}`"
+
+
+def show_shape(shape: Iterable[Dim]) -> str:
+    return f"[{', '.join(map(dims.show, shape))}]"
+
+
+def tensor(name: str, value: Expr, allowed: Sequence[str] = dtypes.ALL) -> TensorType:
+    """The type of an operand that must be a tensor, of one of the `allowed` dtypes."""
+    type = value.type
+    if isinstance(type, TensorType):
+        check_dtype(name, type.dtype, allowed)
+        return type
+    hints = {
+        BufferType: "a kernel works on one element at a time: index the buffer, as in `A[i]`",
+        TupleType: "take one field, as in `t[0]`, or make a constant, as in `f32([1, 2])`",
+        RefType: "read the cell with `.value`",
+        TypeVar: "no operator applies to a type variable: write a tensor type, such as `f32[n]`",
+    }
+    hint = "give it a type with `match_cast`" if type == ANY else hints.get(type.__class__)
+    raise DiagnosticError(f"{spelled(name)} needs a tensor, but this is {type}", hint=hint)
+
+
+def shape_of(value: Expr) -> Shape:
+    """The shape of an operand that has passed its operator's type rule."""
+    assert isinstance(value.type, TensorType)
+    return value.type.shape
+
+
+def check_dtype(name: str, dtype: str, allowed: Sequence[str]) -> None:
+    if dtype in allowed:
+        return
+    if name == "divide" and dtype != "bool":
+        needs, hint = "floats", "use `//` to divide integers, or cast first: `f32(a) / f32(b)`"
+    elif "i64" not in allowed and "f32" in allowed:
+        needs, hint = "floats", "cast it first, as in `f32(x)`"
+    elif "i64" not in allowed:
+        needs, hint = "a bool", "compare it, as in `x != 0`"
+    elif dtype == "bool":
+        needs, hint = "numbers", "combine bools with `&`, `|` and `~`, or cast: `i64(x)`"
+    else:
+        needs = "integers or bools" if "bool" in allowed else "integers"
+        hint = "cast it first, as in `i64(x)`"
+        if "bool" in allowed:
+            hint = f"put comparisons in brackets, as in `(a < b) & (b < c)`, or {hint}"
+    raise DiagnosticError(f"{spelled(name)} needs {needs}, but this is {dtype}", hint=hint)
+
+
+def same_dtype(name: str, found: Sequence[str]) -> str:
+    for other in found:
+        if other != found[0]:
+            wider = max(found[0], other, key=dtypes.ALL.index)
+            raise DiagnosticError(
+                f"{spelled(name)} cannot mix {found[0]} and {other}",
+                hint=f"cast one to the other's dtype, as in `{wider}(x)`",
+            )
+    return found[0]
+
+
+def dtype_setting(name: str, dtype: Any) -> str:
+    if dtype not in dtypes.ALL:
+        hint = f"the dtypes are {', '.join(dtypes.ALL)}"
+        raise DiagnosticError(f"`{name}` got {dtype!r} for its dtype", hint=hint)
+    return str(dtype)
+
+
+def mismatch_hint(a: Dim, b: Dim, otherwise: str) -> str:
+    if isinstance(a, int) and isinstance(b, int):
+        return otherwise
+    return (
+        f"{dims.show(a)} and {dims.show(b)} may differ when the program runs: "
+        "give both one name in the signature, or check one with `match_cast`"
+    )
+
+
+def broadcast(name: str, *shapes: Shape) -> Shape:
+    """NumPy's broadcasting, where only a literal 1 or a missing axis stretches."""
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape == result or not shape:
+            continue
+        rank = max(len(result), len(shape))
+        pairs = list(zip(with_rank(result, rank), with_rank(shape, rank), strict=True))
+        for a, b in pairs:
+            if a != b and a != 1 and b != 1:
+                hint = "shapes are lined up from the right, and each pair must be equal or hold a 1"
+                raise DiagnosticError(
+                    f"{spelled(name)} cannot broadcast the shapes {show_shape(result)} and "
+                    f"{show_shape(shape)}: {dims.show(a)} is not {dims.show(b)}",
+                    hint=mismatch_hint(a, b, hint),
+                )
+        result = tuple(b if a == 1 else a for a, b in pairs)
+    return result
+
+
+def check_stretches(name: str, small: Shape, large: Shape) -> None:
+    if broadcast(name, small, large) != large:
+        raise DiagnosticError(
+            f"`{name}` cannot stretch the shape {show_shape(small)} to {show_shape(large)}",
+            hint="broadcasting only adds axes on the left, and stretches axes of extent 1",
+        )
+
+
+def with_rank(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def one_axis(name: str, axis: Any, rank: int) -> int:
+    """An axis counted from the left."""
+    if type(axis) is not int:
+        hint = "write a number, such as `axis=0`, or `axis=-1` for the last"
+        raise DiagnosticError(f"`{name}` needs a constant axis, but got {axis!r}", hint=hint)
+    if not -rank <= axis < rank:
+        raise DiagnosticError(
+            f"`{name}` got axis {axis}, but the tensor has rank {rank}",
+            hint=f"its axes go from 0 to {rank - 1}" if rank else "a scalar has no axes",
+        )
+    return axis % rank
+
+
+def some_axes(name: str, axis: Any, rank: int) -> tuple[int, ...]:
+    """One axis, a tuple of them, or None for all."""
+    if axis is None:
+        return tuple(range(rank))
+    axes = tuple(one_axis(name, item, rank) for item in as_tuple(axis))
+    if len(set(axes)) < len(axes):
+        raise DiagnosticError(f"`{name}` got an axis twice in {axis}", hint="name each axis once")
+    return axes
+
+
+def is_dim(value: Any) -> bool:
+    return type(value) is int or isinstance(value, dims.Poly)
+
+
+def shape_setting(name: str, shape: Any, least: int = 0) -> Shape:
+    """A shape that was written as an argument: one dimension, or a tuple of them."""
+    for dim in as_tuple(shape):
+        if not is_dim(dim) or (isinstance(dim, int) and not least <= dim < 2**63):
+            hint = "a shape holds whole numbers from 0 up, and dimensions, as in `(n, 4)`"
+            raise DiagnosticError(f"`{name}` cannot make an axis of extent {dim!r}", hint=hint)
+    return checked_rank(name, as_tuple(shape))
+
+
+def checked_rank(name: str, shape: Shape) -> Shape:
+    if len(shape) > limits.RANK:
+        raise DiagnosticError(
+            f"`{name}` would give a tensor of rank {len(shape)}; the limit is {limits.RANK}"
+        )
+    return shape
+
+
+def check_size(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
+    """At run time, refuse a result that cannot or should not be allocated."""
+    if any(extent < 0 for extent in shape):
+        raise RunError(f"a tensor cannot have the shape {show_shape(shape)}: an extent is negative")
+    size = math.prod(map(int, shape)) * dtype.itemsize
+    # NumPy also refuses an empty array whose other extents multiply past its address space.
+    if size > limits.ALLOCATION_BYTES or math.prod(int(n) or 1 for n in shape) >= 2**60:
+        raise RunError(
+            f"a tensor of shape {show_shape(shape)} is too large: "
+            f"the limit is {limits.ALLOCATION_BYTES:,} bytes"
+        )

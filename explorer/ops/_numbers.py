@@ -1,0 +1,45 @@
+"""The arithmetic that NumPy lacks, or leaves to the machine."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, limits
+from explorer.ops._checks import check_size
+
+
+def power(base: Any, exponent: Any) -> Any:
+    """A negative power of an integer is a fraction, which is cut to 0 unless the base is ±1."""
+    base, exponent = np.asarray(base), np.asarray(exponent)
+    if base.dtype.kind != "i":
+        return np.power(base, exponent)
+    negative = exponent < 0
+    whole = np.power(base, np.where(negative, exponent & 1, exponent))
+    return np.where(negative & (base != 1) & (base != -1), 0, whole)[()]
+
+
+def cast(value: Any, dtype: str) -> Any:
+    """A float saturates at the ends of an integer type, and NaN gives 0. Integers wrap."""
+    value, target = np.asarray(value), dtypes.NUMPY[dtype]
+    if value.ndim:
+        check_size(value.shape, target)
+    if value.dtype.kind != "f" or dtype not in dtypes.INTEGERS:
+        return value.astype(target, order="C")[()]
+    info = np.iinfo(target)
+    # `min` and `max + 1` are zero or powers of two, so every float type holds them exactly.
+    high, low = value >= float(info.max + 1), value <= float(info.min)
+    result = np.where(high | low | np.isnan(value), 0, value).astype(target, order="C")
+    result[high], result[low] = info.max, info.min
+    return result[()]
+
+
+def erf(value: Any) -> Any:
+    value = np.asarray(value)
+    result = value.flatten()
+    chunk = 2**16
+    for start in range(0, result.size, chunk):
+        limits.poll()
+        part = result[start : start + chunk]
+        part[:] = list(map(math.erf, part.tolist()))
+    return result.reshape(value.shape)[()]
