@@ -1,0 +1,221 @@
+"""When a call may overwrite its argument, and when it must be given a copy.
+
+An in-place call consumes its input: naming that variable again is a mistake. Any other way to see
+the old value, such as a second name, a tuple or a closure, is made safe by copying first.
+
+A function that consumes a parameter is treated by its callers as an in-place call is. That is how
+a loop updates one tensor round after round, and how an entry changes its caller's array.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from explorer import ir
+from explorer.analysis.aliases import (
+    Aliases,
+    Place,
+    Places,
+    inplace_indices,
+    program_aliases,
+)
+from explorer.analysis.liveness import arms
+from explorer.errors import DiagnosticError
+
+
+@ir.memoized
+def _has_inplace_call(definition: ir.Definition) -> bool:
+    return isinstance(definition, ir.Function) and any(
+        ir.op_name(node) == "call_kernel_inplace" for node in ir.post_order(definition)
+    )
+
+
+def has_inplace_call(module: ir.Module) -> bool:
+    return any(map(_has_inplace_call, module.definitions))
+
+
+def check_consumed(function: ir.Function, module: ir.Module) -> None:
+    """Raise a diagnostic if a variable is used after an in-place call has consumed it."""
+    if _has_inplace_call(function):
+        _check_block(ir.to_normal_form(function).body, {})
+
+
+def _check_block(block: ir.Block, consumed: dict[ir.Node, ir.Call]) -> None:
+    for binding in block.flat_bindings():
+        value = binding.value
+        _check_uses((value, *ir.children(value)), value.spans or binding.spans, consumed)
+        if isinstance(value, ir.Function):
+            _check_block(value.body, dict(consumed))
+        after_arms = [dict(consumed) for _ in arms(value)]
+        for arm, after in zip(arms(value), after_arms, strict=True):
+            _check_block(arm, after)
+            consumed |= after
+        if isinstance(value, ir.Call) and ir.op_name(value) == "call_kernel_inplace":
+            inputs = (value.args[index + 1] for index in inplace_indices(value) if index >= 0)
+            consumed |= {var: value for var in inputs if isinstance(var, ir.Var)}
+    _check_uses((block.result,), block.spans[-1:], consumed)
+
+
+def _check_uses(
+    used: Iterable[ir.Node], where: ir.nodes.Spans, consumed: dict[ir.Node, ir.Call]
+) -> None:
+    for var in used:
+        if isinstance(var, ir.Var) and (call := consumed.get(var)) is not None:
+            line = f" on line {call.spans[0].line}" if call.spans else ""
+            raise DiagnosticError(
+                f"`{var.name}` is used after the in-place call{line} has consumed it",
+                where or call.spans,
+                f"use the call's result, or give the call `copy_tensor({var.name})`",
+            )
+
+
+class _Needs:
+    """Walks a function backwards, and finds the consumed arguments that must be copied."""
+
+    def __init__(self, aliases: Aliases, kept: Places) -> None:
+        self.aliases = aliases
+        self.kept = kept
+        self.live: dict[ir.Var, Places] = {}  # what the rest of the function needs of each
+        self.holders: Counter[Place] = Counter()
+        self.copies: dict[ir.Var, dict[int, str]] = {}
+        self._block(aliases.function.body)
+
+    def _set(self, var: ir.Var, places: Places) -> None:
+        self.holders.subtract(self.live.pop(var, ()))
+        if places:
+            self.live[var] = places
+            self.holders.update(places)
+
+    def _use(self, uses: Iterable[tuple[ir.Var, Places]]) -> None:
+        for var, places in uses:
+            self._set(var, places.union(self.live.get(var, ())))
+
+    def _block(self, block: ir.Block) -> None:
+        self._use(self.aliases.uses(block.result))
+        for binding in reversed(list(block.flat_bindings())):
+            self._set(binding.var, frozenset())
+            if isinstance(binding.value, ir.Call):
+                self._call(binding.var, binding.value)
+            elif arms(binding.value):
+                self._branches(binding.value)
+            self._use(use for use in self.aliases.uses(binding.value) if use[0] is not binding.var)
+
+    def _branches(self, value: ir.Expr) -> None:
+        after, holders = self.live, self.holders
+        needed: list[tuple[ir.Var, Places]] = []
+        for arm in arms(value):
+            self.live, self.holders = dict(after), holders.copy()
+            self._block(arm)
+            needed += self.live.items()
+        self._use(needed)
+        for clause in value.clauses if isinstance(value, ir.Match) else ():
+            for var in ir.bound_vars(clause.pattern):
+                self._set(var, frozenset())
+
+    def _call(self, var: ir.Var, call: ir.Call) -> None:
+        for consumption in self.aliases.consumptions.get(var, ()):
+            position = consumption.position
+            places = self.aliases.places(call.args[position])
+            others = (call.callee, *call.args[:position], *call.args[position + 1 :])
+            if isinstance(call.args[position], ir.Constant):
+                reason = "it is a constant"
+            elif ir.is_scalar(call.args[position].type):
+                reason = "a scalar has no memory of its own"
+            elif consumption.shared:
+                reason = "something outside this function may hold it too"
+            elif any(self.holders[place] for place in places):
+                reason = "its old value is still needed afterwards"
+            elif places & self.aliases.places(*others):
+                reason = "the call also reads it through another argument"
+            elif places & self.kept:
+                reason = "it is the caller's array, which the program as written leaves alone"
+            else:
+                continue
+            self.copies.setdefault(var, {})[position] = reason
+
+
+def needed_copies(module: ir.Module, kept: Places = frozenset()) -> dict[ir.Var, dict[int, str]]:
+    """For each call that overwrites an argument which it does not own: the positions of those
+    arguments, each with the reason. A call is known by the variable that it is bound to."""
+    copies: dict[ir.Var, dict[int, str]] = {}
+    if has_inplace_call(module):
+        for aliases in program_aliases(module).functions.values():
+            if aliases.consumptions:
+                copies |= _Needs(aliases, kept).copies
+    return copies
+
+
+def with_copies(module: ir.Module, kept: Places = frozenset()) -> ir.Module:
+    """The module with a `copy_tensor` wherever one is needed, so that every in-place call may
+    simply write. The places in `kept` are never overwritten."""
+    copies = needed_copies(module, kept)
+
+    def copy_first(node: ir.Node) -> list[ir.Binding] | None:
+        if not isinstance(node, ir.Binding) or node.var not in copies:
+            return None
+        assert isinstance(node.value, ir.Call)
+        args, before = list(node.value.args), []
+        for position in copies[node.var]:
+            old = args[position]
+            name = f"{old.name}_copy" if isinstance(old, ir.Var) and old.name else ""
+            args[position] = new = ir.Var(name, old.type, spans=node.spans)
+            copy = ir.call("copy_tensor", old, spans=node.spans)
+            before.append(ir.Binding(new, copy, spans=node.spans))
+        return [*before, ir.evolve(node, value=ir.evolve(node.value, args=tuple(args)))]
+
+    return _local_copies(ir.transform(module, copy_first), module) if copies else module
+
+
+def _local_copies(module: ir.Module, before: ir.Module) -> ir.Module:
+    """A copy that was made inside a dataflow block is no output of that block."""
+    old = set(ir.bound_vars(before))
+    local: dict[ir.Node, ir.Var] = {
+        var: ir.DataflowVar(var.name, var.type, spans=var.spans)
+        for node in ir.post_order(module)
+        if isinstance(node, ir.Dataflow)
+        for var in node.outputs
+        if var not in old
+    }
+    return ir.transform(module, local.get) if local else module
+
+
+@ir.memoized
+def explicit_form(module: ir.Module) -> ir.Module:
+    """The module in A-normal form, with the copies that its in-place calls need."""
+    return with_copies(
+        module.with_definitions(
+            _normal_form(d) if isinstance(d, ir.Function) else d for d in module.definitions
+        )
+    )
+
+
+_normal_form = ir.memoized(ir.to_normal_form)
+
+
+def changed_params(function: ir.Function, module: ir.Module) -> frozenset[int]:
+    """The positions of the arguments that a top-level function may change for its caller."""
+    reached = ir.reachable(module, [function.name])
+    if not any(isinstance(module[name], ir.Kernel) for name in reached):
+        return frozenset()
+    module = explicit_form(module)
+    explicit = module[function.name]
+    assert isinstance(explicit, ir.Function)
+    writes = program_aliases(module).summaries[explicit].writes
+    return frozenset(at for at, param in enumerate(explicit.params) if Place(param) in writes)
+
+
+def protect_inplace(module: ir.Module, before: ir.Module) -> ir.Module:
+    """Mend what a pass may do to an in-place call, by copying its input first.
+
+    Merging two equal values, or turning `x * 1` into `x`, can hand the call a tensor that is
+    still needed, or an argument that the function did not change `before`.
+    """
+    if not has_inplace_call(module):
+        return module
+    kept: set[Place] = set()
+    for name in module.exports:
+        new, old = module[name], before.functions.get(name)
+        if isinstance(new, ir.Function) and isinstance(old, ir.Function):
+            changed = changed_params(old, before)
+            kept.update(Place(param) for at, param in enumerate(new.params) if at not in changed)
+    normal = all(_normal_form(d) is d for d in module.definitions if isinstance(d, ir.Function))
+    return with_copies(module, frozenset(kept)) if normal else module

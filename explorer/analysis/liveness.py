@@ -1,0 +1,83 @@
+"""When each of a function's buffers is first and last needed.
+
+Time is the number of a binding, counted in the order of the text. The arms of an `if` follow
+each other, which can only make a lifetime look longer than it is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from explorer import dtypes, ir
+from explorer.analysis.aliases import Place, places_in, program_aliases
+from explorer.source import Spans
+
+ALLOCATIONS = ("alloc_tensor", "copy_tensor", "view_storage")
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    """A tensor is needed from the time `start` to the time `end`, both included.
+
+    `storage` is the variable that allocates its memory: itself, unless it is a view of planned
+    storage. A tensor that `escapes` outlives the call, as a result does.
+    """
+
+    var: ir.Var
+    nbytes: ir.Dim
+    storage: ir.Var
+    storage_nbytes: ir.Dim
+    start: int
+    end: int
+    escapes: bool
+    spans: Spans
+
+
+def arms(value: ir.Expr) -> tuple[ir.Block, ...]:
+    """The blocks of an `if` or a `match`, of which one runs."""
+    if isinstance(value, ir.If):
+        return value.then, value.otherwise
+    return tuple(clause.body for clause in value.clauses) if isinstance(value, ir.Match) else ()
+
+
+def timeline(function: ir.Function) -> list[ir.Binding]:
+    """The function's bindings in time. Local functions are not entered."""
+
+    def walk(block: ir.Block) -> Iterator[ir.Binding]:
+        for binding in block.flat_bindings():
+            yield binding
+            for arm in arms(binding.value):
+                yield from walk(arm)
+
+    return list(walk(function.body))
+
+
+def size_in_bytes(type: ir.TensorType) -> ir.Dim:
+    return ir.dims.product(type.shape) * dtypes.itemsize(type.dtype)
+
+
+def buffer_lifetimes(function: ir.Function, module: ir.Module) -> list[Lifetime]:
+    """The lifetime of each tensor that a function in A-normal form allocates, in order."""
+    aliases = program_aliases(module).functions[function]
+    bindings = timeline(function)
+    last_use: dict[Place, int] = {}
+    for time, binding in enumerate(bindings):
+        for _, places in aliases.uses(binding.value):
+            last_use.update(dict.fromkeys(places, time))
+    outliving = aliases.escaped | places_in(aliases.result)
+    storages: dict[ir.Expr, tuple[ir.Var, ir.Dim]] = {}
+    lifetimes = []
+    for time, binding in enumerate(bindings):
+        var, call = binding.var, binding.value
+        if not isinstance(call, ir.Call):
+            continue
+        if ir.op_name(call) == "alloc_storage":
+            storages[var] = var, call.attrs["nbytes"]
+        elif ir.op_name(call) in ALLOCATIONS and isinstance(var.type, ir.TensorType):
+            if not var.type.shape:  # a scalar is passed by value, so its uses are not followed
+                continue
+            nbytes = size_in_bytes(var.type)
+            storage = storages.get(call.args[0] if call.args else var, (var, nbytes))
+            escapes = Place(var) in outliving
+            end = len(bindings) if escapes else last_use.get(Place(var), time)
+            lifetimes.append(Lifetime(var, nbytes, *storage, time, end, escapes, binding.spans))
+    return lifetimes
