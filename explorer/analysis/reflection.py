@@ -1,0 +1,163 @@
+"""Describing types and signatures to the runtime, which cannot see the IR."""
+
+import json
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+from explorer import ir
+from explorer.analysis.buffers import written_params
+from explorer.analysis.inplace import changed_params
+from explorer.ir import dims
+from explorer.ir.types import type_dims, walk_type
+from explorer.runtime import types as runtime_types
+from explorer.runtime.abi import EXPLORER_KEY, IREE_KEY
+
+_SYMBOLS = {"floor_divide": "//", "remainder": "%", "minimum": "min", "maximum": "max"}
+_T = ir.TypeVar("T")
+
+
+class TypeWriter:
+    """Writes types as the JSON records of `runtime.types`.
+
+    `names` collects the dimensions that they mention, each under a name of its own. With
+    `iree`, it keeps to IREE's records, and what they cannot say is null.
+    """
+
+    def __init__(self, module: ir.Module, iree: bool = False) -> None:
+        self.module, self.iree = module, iree
+        self.names: dict[ir.Var, str] = {}
+
+    def name(self, var: ir.Var) -> str:
+        if var not in self.names:
+            name = var.name or "n"
+            while name in self.names.values():
+                name += "'"
+            self.names[var] = name
+        return self.names[var]
+
+    def dim(self, dim: ir.Dim) -> Any:
+        if isinstance(dim, int):
+            return dim
+        if self.iree:
+            return None
+        total: Any = None
+        for monomial, coefficient in dims.ordered_terms(dim):
+            size = coefficient if total is None else abs(coefficient)
+            factors = [size] * (size != 1 or not monomial) + [*map(self._atom, monomial)]
+            term = reduce(lambda a, b: ["*", a, b], factors)
+            total = term if total is None else ["-" if coefficient < 0 else "+", total, term]
+        return total
+
+    def _atom(self, atom: dims.Atom) -> Any:
+        if isinstance(atom, dims.Apply):
+            return [_SYMBOLS[atom.op], *map(self.dim, atom.operands)]
+        return self.name(atom)
+
+    def record(self, type: ir.Type | None) -> Any:
+        match type:
+            case ir.TensorType(dtype, shape) | ir.BufferType(dtype, shape):
+                name = "i1" if dtype == "bool" else dtype
+                if ir.is_scalar(type):
+                    return name
+                return ["ndarray", name, len(shape), *map(self.dim, shape)]
+            case ir.TupleType(fields, "record", keys):
+                pairs = [[key, self.record(field)] for key, field in zip(keys, fields, strict=True)]
+                return ["sdict", *(sorted(pairs, key=lambda p: p[0]) if self.iree else pairs)]
+            case ir.TupleType(fields, spelling):
+                return [f"s{spelling}", *map(self.record, fields)]
+            case ir.DataType("List", (item,)) if _has_linked_list(self.module):
+                return ["py_homogeneous_list", self.record(item)]
+            case _ if self.iree:
+                return None
+            case ir.DataType(name, args):
+                return ["data", name, *map(self.record, args)]
+            case ir.TypeVar(name):
+                return ["variable", name]
+            case ir.RefType(content):
+                return ["ref", self.record(content)]
+            case ir.FuncType(params, result):
+                return ["function", *map(self.record, (result, *params))]
+        return None
+
+
+def _has_linked_list(module: ir.Module) -> bool:
+    """Is `List` the prelude's, or a user's own of the same form?"""
+    for data in module.data:
+        if data.name == "List":
+            item = ir.TypeVar(data.type_params[0]) if data.type_params else _T
+            cons = (item, ir.DataType("List", (item,)))
+            return dict(data.constructors) == {"Nil": (), "Cons": cons}
+    return True
+
+
+def data_records(module: ir.Module, types: Iterable[ir.Type] | None = None) -> dict[str, Any]:
+    """The definitions of the data types that `types` lead to, or of all the module's."""
+    by_name = {data.name: data for data in module.data}
+    pending = [ir.DataType(name) for name in by_name] if types is None else list(types)
+    records: dict[str, Any] = {}
+    writer = TypeWriter(module)
+    while pending:
+        for type in walk_type(pending.pop()):
+            if isinstance(type, ir.DataType) and type.name in by_name.keys() - records.keys():
+                data = by_name[type.name]
+                fields = {name: [*map(writer.record, parts)] for name, parts in data.constructors}
+                records[data.name] = {"params": list(data.type_params), "constructors": fields}
+                pending += [part for _, parts in data.constructors for part in parts]
+    return records
+
+
+def runtime_type(type: ir.Type, module: ir.Module) -> tuple[runtime_types.Type, dict[ir.Var, str]]:
+    """The type for `match_cast` and `call_registered`, and what it calls each dimension."""
+    writer = TypeWriter(module)
+    return runtime_types.read_type(writer.record(type)), writer.names
+
+
+@ir.memoized
+def runtime_data(module: ir.Module) -> runtime_types.DataDefs:
+    return runtime_types.read_data(data_records(module))
+
+
+def interface(definition: ir.Definition) -> tuple[tuple[ir.Var, ...], list[ir.Type]]:
+    """What callers pass, and the types of what they get back."""
+    if isinstance(definition, ir.Function):
+        return definition.params, [definition.result_type or ir.type_of(definition.body.result)]
+    result = definition.interface.result_type
+    return definition.interface.params, [] if result == ir.UNIT else [result]
+
+
+def written(definition: ir.Definition, module: ir.Module) -> frozenset[int]:
+    """The positions of the parameters whose arrays a call changes for its caller."""
+    if isinstance(definition, ir.Kernel):
+        return written_params(definition, module)
+    return changed_params(definition, module)
+
+
+def is_device_context(param: ir.Var) -> bool:
+    """This handle is supplied by the runtime, so callers do not pass it."""
+    return param.type == ir.HANDLE and param.name == "device_api_context"
+
+
+def reflection(module: ir.Module, name: str) -> dict[str, str]:
+    """The reflection of a graph function or kernel: see `runtime.abi`."""
+    definition = module[name]
+    declared, results = interface(definition)
+    params = [param for param in declared if not is_device_context(param)]
+    types = [*map(ir.type_of, params), *results]
+
+    def signature(writer: TypeWriter) -> dict[str, Any]:
+        arguments = [["named", param.name, writer.record(param.type)] for param in params]
+        return {"a": arguments, "r": [*map(writer.record, results)]}
+
+    writer = TypeWriter(module)
+    sizes = {var for type in types for var in type_dims(type)}
+    extras = {
+        "sizes": [[i, writer.name(param)] for i, param in enumerate(params) if param in sizes],
+        "written": sorted(params.index(declared[i]) for i in written(definition, module)),
+        "kernel": isinstance(definition, ir.Kernel),
+        "data": data_records(module, types),
+    }
+    return {
+        IREE_KEY: json.dumps(signature(TypeWriter(module, iree=True))),
+        EXPLORER_KEY: json.dumps(signature(writer) | extras),
+    }

@@ -1,0 +1,27 @@
+"""What runs compiled programs: the VM, memory, the calling convention and saved modules.
+
+It knows nothing of the compiler, so a saved module loads without one.
+"""
+
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.buffers import Buffer, BufferView
+from explorer.runtime.device import Device, DeviceArray, asdevicearray, from_dlpack
+from explorer.runtime.invoker import FunctionInvoker
+from explorer.runtime.registry import register_function
+from explorer.runtime.values import Ref, Variant
+from explorer.runtime.variant_list import VariantList
+
+__all__ = [
+    "Allocator",
+    "Buffer",
+    "BufferView",
+    "Device",
+    "DeviceArray",
+    "FunctionInvoker",
+    "Ref",
+    "Variant",
+    "VariantList",
+    "asdevicearray",
+    "from_dlpack",
+    "register_function",
+]

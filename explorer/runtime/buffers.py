@@ -1,0 +1,130 @@
+"""Buffers are bytes, and views give them a shape and a dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.errors import ArgumentError
+
+
+def is_plain(array: np.ndarray) -> bool:
+    """Can native code use this memory as it is: row-major, aligned and in the host's byte order?"""
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
+
+
+def plain_array(value: Any) -> np.ndarray:
+    """`value` as a plain array. It is copied only if it must be."""
+    if isinstance(value, BufferView):
+        return value.map()
+    foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    array = np.from_dlpack(value) if foreign else np.asarray(value)
+    dtype = dtypes.from_numpy(array.dtype)
+    if dtype is None:
+        hint = f"convert it to one of {', '.join(dtypes.ALL)}"
+        raise ArgumentError(f"the language has no dtype for {array.dtype}", hint=hint)
+    return array if is_plain(array) else np.array(array, dtypes.NUMPY[dtype], order="C")
+
+
+def _dtype_name(dtype: Any) -> str:
+    """Our name for "f32", "float32" or `np.float32`. "i8" is ours: one byte."""
+    if isinstance(dtype, str) and dtype in dtypes.ALL:
+        return dtype
+    try:
+        name = dtypes.from_numpy(np.dtype(dtype))
+    except TypeError:
+        name = None
+    if name is None:
+        raise ArgumentError(f"{dtype!r} is not a dtype", hint=f"use {', '.join(dtypes.ALL)}")
+    return name
+
+
+class Buffer:
+    """A range of bytes. Get one from a device's allocator."""
+
+    def __init__(self, memory: np.ndarray) -> None:
+        self._memory = memory
+
+    @property
+    def nbytes(self) -> int:
+        return self._memory.size
+
+    def map(self) -> np.ndarray:
+        """The bytes themselves, with no copy."""
+        return self._memory.view()
+
+    def fill_zero(self, offset: int = 0, length: int | None = None) -> None:
+        """Set `length` bytes to zero, or all of them from `offset` on."""
+        if not self._memory.flags.writeable:
+            raise ArgumentError("this buffer is read-only")
+        self._range(offset, self.nbytes - offset if length is None else length).fill(0)
+
+    def create_view(self, shape: Sequence[int], dtype: Any, offset: int = 0) -> BufferView:
+        """These bytes, from `offset` on, as a tensor. There is no copy."""
+        element = dtypes.NUMPY[_dtype_name(dtype)]
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+            raise ArgumentError(f"{list(shape)} is not a shape")
+        if offset % element.itemsize:
+            raise ArgumentError(f"offset {offset} is not a multiple of the element's size")
+        memory = self._range(offset, math.prod(map(int, shape)) * element.itemsize)
+        return BufferView(memory.view(element).reshape(shape), self)
+
+    def _range(self, offset: int, length: int) -> np.ndarray:
+        if offset < 0 or length < 0 or offset + length > self.nbytes:
+            raise ArgumentError(
+                f"{length} bytes at offset {offset} do not fit in a buffer of {self.nbytes} bytes"
+            )
+        return self._memory[offset : offset + length]
+
+    def __repr__(self) -> str:
+        return f"<Buffer of {self.nbytes} bytes>"
+
+
+class BufferView:
+    """A buffer seen as a row-major tensor. This is how tensors travel in a variant list."""
+
+    __slots__ = ("_array", "_buffer")
+
+    def __init__(self, array: np.ndarray, buffer: Buffer | None = None) -> None:
+        self._array, self._buffer = plain_array(array), buffer
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self._array.nbytes
+
+    @property
+    def buffer(self) -> Buffer:
+        return self._buffer or Buffer(self._array.reshape(-1).view(np.uint8))
+
+    def map(self) -> np.ndarray:
+        """The tensor itself, with no copy."""
+        return self._array
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
+    def __repr__(self) -> str:
+        return f"BufferView({describe(self._array)})"
+
+
+def describe(array: np.ndarray | np.generic) -> str:
+    """An array's type as the language spells it."""
+    dtype = dtypes.from_numpy(array.dtype) or str(array.dtype)
+    return f"{dtype}{list(array.shape)}" if array.shape else dtype

@@ -1,0 +1,154 @@
+"""Calling a context's function with Python values."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from explorer.errors import ArgumentError, did_you_mean
+from explorer.runtime.abi import Abi, read_abi
+from explorer.runtime.conversion import to_python
+from explorer.runtime.device import Device
+from explorer.runtime.values import Value, arrays_in
+from explorer.runtime.variant_list import VariantList, pack, pack_untyped, unpack_untyped
+
+
+class Invokes(Protocol):
+    """All that an invoker needs of a context."""
+
+    def invoke(self, function: Any, arguments: VariantList, results: VariantList, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class TracedCall:
+    """What a tracer is shown after each call, whether it succeeded or not."""
+
+    function: Any
+    arguments: VariantList
+    results: VariantList
+    error: BaseException | None
+
+
+class FunctionInvoker:
+    """Marshals Python values into and out of variant lists, by the function's `reflection`.
+
+    `tracer` is called with a `TracedCall` after each call.
+    """
+
+    def __init__(
+        self,
+        context: Invokes,
+        device: Device | None,
+        function: Any,
+        tracer: Callable[[TracedCall], object] | None = None,
+    ) -> None:
+        self.context, self.device, self.function, self.tracer = context, device, function, tracer
+        self.abi = read_abi(function.reflection)
+        self.__name__ = getattr(function, "name", "function")
+        if self.abi:
+            self.__signature__ = _python_signature(self.abi)
+            heading = f"{self.__name__}{self.__signature__}"
+            self.__doc__ = f"{heading}\n\n{getattr(function, 'doc', '')}".strip()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.abi is None:
+            return self._call_untyped(args, kwargs)
+        values = self.abi.values_of(bind_arguments(self.abi, args, kwargs))
+        results = self._invoke(VariantList.of(map(pack, values, self.abi.params)))
+        return python_result(self.abi, self.abi.unpack_result(results), values)
+
+    def _call_untyped(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if kwargs:
+            raise ArgumentError(
+                f"unknown keyword `{next(iter(kwargs))}`: without reflection, no argument has a name"
+            )
+        results = unpack_untyped(self._invoke(pack_untyped(args)))
+        return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def _invoke(self, arguments: VariantList) -> VariantList:
+        results, failure = VariantList(), None
+        try:
+            self.context.invoke(self.function, arguments, results)
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            if self.tracer is not None:
+                self.tracer(TracedCall(self.function, arguments, results, failure))
+            del failure  # its traceback holds this frame
+        return results
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}{self.__signature__ if self.abi else '(...)'}>"
+
+
+def bind_arguments(abi: Abi, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+    """The arguments in the order of the parameters."""
+    if not kwargs or len(args) > len(abi.params):
+        return args
+    slots = dict(enumerate(args))
+    for key, value in kwargs.items():
+        if key not in abi.names:
+            known = [name for name in abi.names if name]
+            hint = did_you_mean(key, known) or f"the keywords are: {', '.join(known) or 'none'}"
+            raise ArgumentError(f"unknown keyword `{key}`", hint=hint)
+        if (position := abi.names.index(key)) in slots:
+            raise ArgumentError(f"argument `{key}` was given twice: by position and by keyword")
+        slots[position] = value
+    for position, type in enumerate(abi.params):
+        if position not in slots:
+            raise ArgumentError(
+                f"expected {len(abi.params)} argument(s), but got {len(slots)}: "
+                f"{abi.describe(position)}, of type {type}, is missing"
+            )
+    return [slots[position] for position in range(len(slots))]
+
+
+def owner(array: np.ndarray) -> int:
+    """The identity of the array whose memory this one views."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array)
+
+
+def python_result(abi: Abi, result: Value, args: Sequence[Value]) -> Any:
+    """The result for Python. Its arrays share memory with no constant, input or other result.
+
+    An argument that the function wrote in place is the exception: it comes back as it is.
+    """
+    if not abi.results:
+        return None
+    inputs = [arg for position, arg in enumerate(args) if position not in abi.written]
+    taken = set(map(owner, arrays_in(inputs)))
+
+    def owned(array: np.ndarray) -> Any:
+        if not array.shape:
+            return array[()]
+        if not array.flags.writeable or owner(array) in taken:
+            return array.copy()
+        taken.add(owner(array))
+        return array
+
+    return to_python(result, abi.result, abi.data, owned)
+
+
+def _python_signature(abi: Abi) -> inspect.Signature:
+    def usable(name: str | None) -> bool:
+        return bool(name and name.isidentifier() and not keyword.iskeyword(name)) and (
+            abi.names.count(name) == 1
+        )
+
+    # Python wants the parameters that have no name to come first.
+    unnamed = max((i + 1 for i, name in enumerate(abi.names) if not usable(name)), default=0)
+    params = [
+        inspect.Parameter(f"_{i}", inspect.Parameter.POSITIONAL_ONLY, annotation=type)
+        if i < unnamed
+        else inspect.Parameter(str(name), inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=type)
+        for i, (name, type) in enumerate(zip(abi.names, abi.params, strict=True))
+    ]
+    return inspect.Signature(params, return_annotation=abi.result if abi.results else None)

@@ -1,0 +1,273 @@
+"""The values that programs compute with. The VM and the interpreter share them.
+
+    tensor      a NumPy array; at rank 0, a NumPy scalar or an array of shape ()
+    tuple       a `tuple`, or a `FixedList` or `Record`, which are tuples that know their spelling
+    data        a `Variant`
+    ref         a `Ref`
+    function    a `Closure`
+
+Data may be nested a million deep, so nothing here recurses on Python's stack.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from types import GeneratorType
+from typing import Any, Self
+
+import numpy as np
+
+from explorer import limits
+
+Value = Any
+Nested = Generator[Any, Any, Any]
+
+
+class FixedList(tuple[Value, ...]):
+    """`[a, b]`"""
+
+    __slots__ = ()
+
+
+class Record(tuple[Value, ...]):
+    """`{"w": a, "b": b}`"""
+
+    keys: tuple[str, ...]
+
+    def __new__(cls, fields: Iterable[Value], keys: Iterable[str] = ()) -> Self:
+        record = super().__new__(cls, fields)
+        record.keys = tuple(keys)
+        return record
+
+
+def make_tuple(fields: Iterable[Value], spelling: str = "tuple", keys: Sequence[str] = ()) -> Value:
+    if spelling == "record":
+        return Record(fields, keys)
+    return FixedList(fields) if spelling == "list" else tuple(fields)
+
+
+@dataclass(slots=True, eq=False)
+class Ref:
+    """A mutable cell."""
+
+    value: Value
+
+
+class Closure(ABC):
+    """A function value. Each engine has its own kind, and calls any other through `apply`."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def apply(self, args: Sequence[Value]) -> Value:
+        """Run the function on run-time values."""
+
+
+class Variant:
+    """A value of an algebraic data type: `Variant("Node", (left, value, right))`."""
+
+    __slots__ = ("fields", "name")
+    __match_args__ = ("name", "fields")
+
+    def __init__(self, name: str, fields: Iterable[Value] = ()) -> None:
+        self.name = name
+        self.fields = tuple(fields)
+
+    def __eq__(self, other: object) -> bool:
+        return equal(self, other) if isinstance(other, Variant) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.fields)))
+
+    def __repr__(self) -> str:
+        return _render(self, _python_parts)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Variant:
+        from copy import deepcopy
+
+        def copy(value: Value) -> Nested:
+            if id(value) in memo or not isinstance(value, Variant):
+                return deepcopy(value, memo)
+            memo[id(value)] = Variant(value.name, (yield from each(map(copy, value.fields))))
+            return memo[id(value)]
+
+        copied: Variant = unwind(copy(self))
+        return copied
+
+
+def unwind(work: Any) -> Any:
+    """Run a recursive function whose stack is on the heap.
+
+    The function is a generator, and writes each recursive call as `result = yield call(...)`.
+    Anything but a generator is its own result.
+    """
+    if type(work) is not GeneratorType:
+        return work
+    stack, result = [work], None
+    while stack:
+        try:
+            result = stack[-1].send(result)
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+        else:
+            if type(result) is GeneratorType:
+                limits.poll()
+                stack.append(result)
+                result = None
+    return result
+
+
+def each(calls: Iterable[Any]) -> Nested:
+    """For `unwind`: the results of several recursive calls, as a list."""
+    results = []
+    for call in calls:
+        results.append((yield call) if type(call) is GeneratorType else call)
+    return results
+
+
+def linked_list(items: Sequence[Value]) -> Variant:
+    """The prelude's `List` of these items."""
+    rest = Variant("Nil")
+    for item in reversed(items):
+        rest = Variant("Cons", (item, rest))
+    return rest
+
+
+def list_items(value: Variant) -> list[Value] | None:
+    """The items of a chain of `Cons` that ends in `Nil()`, or None for any other data."""
+    items = []
+    while isinstance(value, Variant) and value.name == "Cons" and len(value.fields) == 2:
+        item, value = value.fields
+        items.append(item)
+    ends = isinstance(value, Variant) and value.name == "Nil" and not value.fields
+    return items if ends else None
+
+
+def parts(value: Any) -> Sequence[Any]:
+    """What a run-time or Python value directly holds."""
+    if isinstance(value, Variant):
+        return value.fields
+    if isinstance(value, dict):
+        return [value[key] for key in sorted(value)]
+    if isinstance(value, Ref):
+        return (value.value,)
+    return value if isinstance(value, tuple | list) else ()
+
+
+def arrays_in(value: Any) -> Iterator[np.ndarray]:
+    """The arrays that `value` holds, at any depth."""
+    stack, seen = [value], set()
+    while stack:
+        value = stack.pop()
+        if isinstance(value, np.ndarray):
+            yield value
+        elif (inner := parts(value)) and id(value) not in seen:
+            seen.add(id(value))
+            stack += reversed(inner)
+
+
+def _outline(value: Any) -> Any:
+    """All that must agree in two equal containers, besides their parts. None for a leaf."""
+    if isinstance(value, Variant):
+        return value.name, len(value.fields)
+    if isinstance(value, dict):
+        return sorted(value)
+    return len(value) if isinstance(value, tuple | list) else None
+
+
+def equal(a: Any, b: Any, leaves_equal: Callable[[Any, Any], Any] = np.array_equal) -> bool:
+    """Compare two nested values. `leaves_equal` compares the tensors in them."""
+    stack, seen = [(a, b)], set()
+    while stack:
+        a, b = stack.pop()
+        if (outline := _outline(a)) != _outline(b):
+            return False
+        if outline is None:
+            if not leaves_equal(a, b):
+                return False
+        elif (id(a), id(b)) not in seen:
+            seen.add((id(a), id(b)))
+            stack += zip(parts(a), parts(b), strict=True)
+    return True
+
+
+# How a container is written: its opening, a label for each part, the parts, and its closing.
+_Layout = tuple[str, Sequence[str] | None, Sequence[Any], str]
+
+
+def _python_parts(value: Any) -> _Layout | str:
+    if isinstance(value, Variant):
+        closing = ",))" if len(value.fields) == 1 else "))"
+        return f"Variant({value.name!r}, (", None, value.fields, closing
+    if isinstance(value, np.generic):
+        return str(value)
+    return _container_parts(value) or repr(value)
+
+
+def _container_parts(value: Any) -> _Layout | None:
+    if isinstance(value, Record):
+        return "{", value.keys, value, "}"
+    if isinstance(value, dict):
+        return "{", list(value), list(value.values()), "}"
+    if isinstance(value, FixedList | list):
+        return "[", None, value, "]"
+    if isinstance(value, tuple):
+        return "(", None, value, ",)" if len(value) == 1 else ")"
+    return None
+
+
+def _render(root: Any, layout_of: Callable[[Any], _Layout | str], limit: int | None = None) -> str:
+    pieces: list[str] = []
+
+    def write(value: Any) -> Nested:
+        layout = layout_of(value)
+        if isinstance(layout, str):
+            pieces.append(layout)
+            return
+        opening, keys, inner, closing = layout
+        pieces.append(opening)
+        for index, part in enumerate(inner):
+            if limit is not None and len(pieces) > limit:
+                break
+            pieces.append((", " if index else "") + (f"{keys[index]!r}: " if keys else ""))
+            yield write(part)
+        pieces.append(closing)
+
+    unwind(write(root))
+    text = "".join(pieces)
+    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
+
+
+def show(value: Value, limit: int | None = None) -> str:
+    """A value as `print` writes it, cut to `limit` characters."""
+    refs_seen: set[int] = set()
+    improper: set[int] = set()
+
+    def layout_of(value: Value) -> _Layout | str:
+        if isinstance(value, Variant):
+            if id(value) not in improper and (items := list_items(value)) is not None:
+                return "[", None, items, "]"
+            if value.name == "Cons" and value.fields:
+                improper.add(id(value.fields[-1]))  # so that the chain is walked once
+            return f"{value.name}(", None, value.fields, ")"
+        if isinstance(value, Ref):
+            if id(value) in refs_seen and parts(value.value):
+                return "ref(...)"  # it may hold itself
+            refs_seen.add(id(value))
+            return "ref(", None, (value.value,), ")"
+        if isinstance(value, Closure):
+            return "<function>"
+        if isinstance(value, np.ndarray) and not value.shape:
+            value = value[()]
+        return _container_parts(value) or str(value)
+
+    return _render(value, layout_of, limit)
+
+
+def print_values(values: Sequence[Value], format: Sequence[str | None] | None = None) -> None:
+    """The language's `print`. `format` has strings, and None where each value goes."""
+    shown = map(show, values)
+    print(*(shown if format is None else [next(shown) if s is None else s for s in format]))
