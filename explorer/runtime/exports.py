@@ -1,0 +1,47 @@
+"""A module's functions, as Python calls them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from explorer.errors import ArgumentError, did_you_mean
+
+
+class UnknownExport(ArgumentError, KeyError):
+    """The module exports no function of that name."""
+
+
+class Exports:
+    """`exports(*args)` calls the entry, and `exports["f"]` is any exported function."""
+
+    def __init__(self, entry: str | None, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self.entry = entry
+        self.functions = functions
+        self._call_entry = functions[entry] if entry is not None else _no_entry
+        if entry is not None:
+            self.__signature__ = getattr(self._call_entry, "__signature__", None)
+            self.__doc__ = self._call_entry.__doc__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call_entry(*args, **kwargs)
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if name not in self.functions:
+            exported = f"it exports: {', '.join(self.functions) or 'nothing'}"
+            hint = did_you_mean(str(name), self.functions) or exported
+            raise UnknownExport(f"the module exports no function `{name}`", hint=hint)
+        return self.functions[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.functions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def __repr__(self) -> str:
+        lines = [f"  {name}{getattr(f, '__signature__', '')}" for name, f in self.functions.items()]
+        return "\n".join([f"{type(self).__name__} with the functions:", *lines])
+
+
+def _no_entry(*args: Any, **kwargs: Any) -> Any:
+    hint = "a function is exported unless its name starts with `_`"
+    raise ArgumentError("the module exports no function to call", hint=hint)
