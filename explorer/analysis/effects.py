@@ -1,0 +1,147 @@
+"""The one effect analysis: what evaluating an expression may do, besides giving its value.
+
+This file has the questions that passes ask, and the check of purity. `summaries.py` works out
+the answers.
+
+Here `Effect.FAILS` stands for a check that the user asked for: an `assert` or a `match_cast`.
+Work that nobody needs may go even if it might have failed in another way, or never ended.
+"""
+
+from dataclasses import dataclass
+
+from explorer import ir
+from explorer.analysis.summaries import NOTHING, Findings, findings_in, writes_buffers
+from explorer.errors import DiagnosticError
+from explorer.ops import Effect
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The effects inside one top-level function. Ask about its own nodes, not rebuilt ones."""
+
+    findings: Findings
+
+    def of(self, node: ir.Node) -> Effect:
+        """All that an expression or a block may do. Making a closure does nothing."""
+        return self.findings.sites.get(node, NOTHING).effect
+
+    def is_pure(self, node: ir.Node) -> bool:
+        """May it stand in a dataflow block? An `assert` or an in-place call may."""
+        site = self.findings.sites.get(node, NOTHING)
+        return not site.impure and not site.uses
+
+    def is_removable(self, node: ir.Node) -> bool:
+        """May it go, if its value is not used?"""
+        return not self.of(node) & _OBSERVABLE
+
+    def is_repeatable(self, node: ir.Node) -> bool:
+        """Would a second evaluation give the same value, and add nothing to the first?"""
+        return self.of(node) in (Effect.NONE, Effect.FAILS)
+
+
+_OBSERVABLE = Effect.WRITES | Effect.EXTERNAL | Effect.FAILS
+
+
+def effects_in(function: ir.Function, module: ir.Module) -> Effects:
+    """The effects inside a typed, top-level function, nested or in A-normal form."""
+    return Effects(findings_in(function, module))
+
+
+def uses_explicit_memory(function: ir.Function, module: ir.Module) -> bool:
+    """Are its tensors places that kernels write, as after lowering, rather than values?"""
+    return function.name in _with_explicit_memory(module)
+
+
+@ir.memoized
+def _with_explicit_memory(module: ir.Module) -> frozenset[str]:
+    kernels = {d.name for d in module.definitions if isinstance(d, ir.Kernel)}
+    callers: dict[str, list[str]] = {}
+    waiting = []
+    for function in module.definitions if kernels else ():
+        if isinstance(function, ir.Function):
+            for name in ir.referenced_globals(function):
+                callers.setdefault(name, []).append(function.name)
+            if any(writes_buffers(module[name]) for name in _called(function) & kernels):
+                waiting.append(function.name)
+    found = set()
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += callers.get(name, ())
+    return frozenset(found)
+
+
+@ir.memoized
+def _called(function: ir.Function) -> set[str]:
+    callees = (node.callee for node in ir.post_order(function) if type(node) is ir.Call)
+    return {callee.name for callee in callees if type(callee) is ir.GlobalVar}
+
+
+def check_purity(module: ir.Module) -> ir.Module:
+    """Mark each impure function, and refuse impurity under `@pure` or in a dataflow block."""
+    return module.with_definitions(
+        _checked(d, effects_in(d, module)) if isinstance(d, ir.Function) else d
+        for d in module.definitions
+    )
+
+
+@ir.memoized
+def _checked(function: ir.Function, effects: Effects) -> ir.Function:
+    for block in effects.findings.dataflow_blocks:
+        for binding in block.bindings:
+            if not effects.is_pure(binding.value):
+                culprit = _culprit(binding.value, effects)
+                raise DiagnosticError(
+                    f"a dataflow block must be pure, but {_accusation(culprit, effects)}",
+                    culprit.spans or binding.spans,
+                    "move this line out of the `with dataflow():` block",
+                )
+    impure = effects.findings.impure_functions
+    for inner in impure:
+        if inner.attrs.get("pure"):
+            culprit = _culprit(inner.body, effects)
+            name = f"`{inner.name}`" if inner.name else "this function"
+            raise DiagnosticError(
+                f"{name} is marked `@pure`, but {_accusation(culprit, effects)}",
+                culprit.spans or inner.spans,
+                "remove `@pure`, or write `@force_pure` if the effect does not matter",
+            )
+    if all(inner.attrs.get("impure") for inner in impure):
+        return function
+
+    def mark(node: ir.Node) -> ir.Node:
+        new = ir.map_children(node, mark)
+        return ir.with_attr(new, "impure", True) if node in impure else new  # type: ignore[type-var]
+
+    return mark(function)  # type: ignore[return-value]
+
+
+def _culprit(node: ir.Node, effects: Effects) -> ir.Node:
+    """The call inside `node` that shows best why it is impure."""
+    local = set(ir.bound_vars(node))
+
+    def blame(call: ir.Node) -> tuple[bool, bool, bool]:
+        site = effects.findings.sites[call]
+        return (
+            bool(site.impure & ~Effect.ALLOCATES),
+            any(target not in local for _, target in site.uses),
+            bool(site.impure),
+        )
+
+    calls = [n for n in ir.post_order(node) if type(n) is ir.Call and not effects.is_pure(n)]
+    return max(calls, key=blame, default=node)
+
+
+def _accusation(culprit: ir.Node, effects: Effects) -> str:
+    site = effects.findings.sites.get(culprit, NOTHING)
+    if Effect.EXTERNAL in site.impure:
+        deed = "has an effect outside the program"
+    elif Effect.WRITES in site.impure:
+        deed = "may write into a tensor"
+    elif any(how is Effect.WRITES for how, _ in site.uses):
+        deed = "writes to a ref"
+    elif any(how is Effect.READS for how, _ in site.uses):
+        deed = "reads a ref"
+    else:
+        deed = "calls a function that is not known to be pure" if site.uses else "makes a new ref"
+    return f"`{repr(culprit).splitlines()[0]}` {deed}"

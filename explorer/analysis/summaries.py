@@ -1,0 +1,353 @@
+"""Effect summaries: how `effects.py` gets its answers.
+
+A function's summary holds its own effects, and which of its parameters and captured variables it
+reads, writes or calls. A call fills that in with the arguments, which is why `map` is pure when
+its function argument is. A cell that a function made itself is left out of its summary.
+
+Some cells and functions cannot be traced, such as one that an `if` picked. The language has no
+global state, so the function either made these or reached them through its inputs, and the inputs'
+types say which could be the way in. So a function from tensors to tensors is pure, whatever it
+does with refs and closures inside.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from explorer import ir, ops
+from explorer.ir.traversal import binders
+from explorer.ir.types import walk_type
+from explorer.ops import Effect
+
+CALLS = ~Effect.NONE  # the use of a function whose code is not known: it may do anything
+
+# A use of a variable, of the parameter at a position, or of something untraced (None).
+Use = tuple[Effect, ir.Var | int | None]
+
+
+@dataclass(frozen=True)
+class Summary:
+    impure: Effect = Effect.NONE
+    excused: Effect = Effect.NONE  # passes must respect these, but they leave a function pure
+    uses: frozenset[Use] = frozenset()
+
+    @cached_property
+    def effect(self) -> Effect:
+        effect = self.impure | self.excused
+        for how in {how for how, _ in self.uses}:
+            effect |= how
+        return effect
+
+    def excuse(self) -> "Summary":
+        """The same effects, no longer counted against purity. Calls of inputs still are."""
+        calls = frozenset(use for use in self.uses if use[0] is CALLS)
+        own = Summary(self.impure, self.excused, self.uses - calls)
+        return Summary(excused=own.effect, uses=calls)
+
+
+NOTHING = Summary()
+
+
+def _using(how: Effect, target: ir.Var | int | None) -> Summary:
+    return Summary(uses=frozenset({(how, target)}))
+
+
+def _union(summaries: Iterable[Summary]) -> Summary:
+    parts = [summary for summary in summaries if summary is not NOTHING]
+    if len(parts) < 2:
+        return parts[0] if parts else NOTHING
+    impure = excused = Effect.NONE
+    for part in parts:
+        impure, excused = impure | part.impure, excused | part.excused
+    return Summary(impure, excused, frozenset().union(*(part.uses for part in parts)))
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A function whose code is known: what a call does, and what any code inside it could."""
+
+    call: Summary = NOTHING
+    latent: Summary = NOTHING
+
+
+@dataclass(eq=False)
+class Findings:
+    """What was learnt of one top-level function. A node that has no effect is not in `sites`."""
+
+    sites: dict[ir.Node, Summary] = field(default_factory=dict)
+    impure_functions: dict[ir.Function, None] = field(default_factory=dict)
+    dataflow_blocks: list[ir.Dataflow] = field(default_factory=list)
+    known: _Known = _Known()
+
+
+@dataclass(frozen=True)
+class _Holders:
+    """The names of the data types through which a ref, or a function, can be reached."""
+
+    of_refs: frozenset[str]
+    of_functions: frozenset[str]
+
+    def refs(self, type: ir.Type | None) -> bool:
+        return _reaches(type, ir.RefType, self.of_refs)
+
+    def functions(self, type: ir.Type | None) -> bool:
+        return _reaches(type, ir.FuncType, self.of_functions)
+
+    def either(self, type: ir.Type | None) -> bool:
+        return self.refs(type) or self.functions(type)
+
+
+def _reaches(type: ir.Type | None, kind: type[ir.Type], through: Iterable[str]) -> bool:
+    return type is None or any(
+        isinstance(part, kind)
+        or part == ir.ANY
+        or (isinstance(part, ir.DataType) and part.name in through)
+        for part in walk_type(type)
+    )
+
+
+@ir.memoized
+def _holders(module: ir.Module) -> _Holders:
+    def holding(kind: type[ir.Type]) -> frozenset[str]:
+        found: set[str] = set()
+        while more := {
+            data.name
+            for data, fields in module.constructors.values()
+            if data.name not in found and any(_reaches(part, kind, found) for part in fields)
+        }:
+            found |= more
+        return frozenset(found)
+
+    return _Holders(holding(ir.RefType), holding(ir.FuncType))
+
+
+def writes_buffers(kernel: ir.Definition) -> bool:
+    """Is this a kernel whose direct call is handed memory?"""
+    return isinstance(kernel, ir.Kernel) and any(
+        isinstance(param.type, ir.BufferType) for param in kernel.interface.params
+    )
+
+
+def findings_in(function: ir.Function, module: ir.Module) -> Findings:
+    return _findings_given(function, module, _known_globals(module))
+
+
+def _findings_given(
+    function: ir.Function, module: ir.Module, known: Mapping[str, _Known]
+) -> Findings:
+    callees = tuple((name, known.get(name, _Known())) for name in ir.referenced_globals(function))
+    return _analyse(function, callees, _holders(module))
+
+
+@ir.memoized
+def _known_globals(module: ir.Module) -> dict[str, _Known]:
+    """Start from "nothing has an effect", and look at a caller again when its callee grows."""
+    known: dict[str, _Known] = {}
+    callers: dict[str, list[ir.Function]] = {}
+    waiting: deque[ir.Function] = deque()
+    for definition in module.definitions:
+        if isinstance(definition, ir.Function):
+            waiting.append(definition)
+            for name in ir.referenced_globals(definition):
+                callers.setdefault(name, []).append(definition)
+        elif writes_buffers(definition):
+            writes = Summary(Effect.READS | Effect.WRITES)
+            known[definition.name] = _Known(writes)
+    queued = set(waiting)
+    while waiting:
+        queued.remove(function := waiting.popleft())
+        old = known.get(function.name, _Known())
+        found = _findings_given(function, module, known).known
+        new = _Known(_union((old.call, found.call)), _union((old.latent, found.latent)))
+        if new != old:
+            known[function.name] = new
+            again = [caller for caller in callers.get(function.name, ()) if caller not in queued]
+            waiting += again
+            queued.update(again)
+    return known
+
+
+@ir.memoized
+def _analyse(
+    function: ir.Function, callees: tuple[tuple[str, _Known], ...], holders: _Holders
+) -> Findings:
+    walk = _Walk(dict(callees), holders)
+    while walk.guessed_wrong:
+        walk.guessed_wrong = False
+        walk.findings = Findings()
+        walk.findings.known = walk.function(function)
+    return walk.findings
+
+
+class _Walk:
+    """Goes through one top-level function. A recursive call takes the summary found so far."""
+
+    def __init__(self, callees: Mapping[str, _Known], holders: _Holders) -> None:
+        self.callees = callees
+        self.holders = holders
+        self.findings = Findings()
+        self.local: dict[ir.Function, _Known] = {}
+        self.definitions: dict[ir.Var, ir.Expr] = {}
+        self.depth_of: dict[ir.Var, int] = {}
+        self.latent: list[list[Summary]] = []  # one list for each function that is open
+        self.open: dict[ir.Function, bool] = {}  # and whether it was called from inside
+        self.guessed_wrong = True
+
+    def function(self, function: ir.Function) -> _Known:
+        self.latent.append([])
+        self.open[function] = False
+        self.declare(function)
+        body = self.visit(function.body)
+        latent = _union(self.latent.pop())
+        call = self.leave(function, body, latent)
+        if function.attrs.get("force_pure"):
+            call, latent = call.excuse(), latent.excuse()
+        elif function.name and function.attrs.get("impure") and not call.impure:
+            types = (*(param.type for param in function.params), function.body.result.type)
+            if not any(map(self.holders.either, types)):  # so it is the user's word
+                call = _union((call, Summary(Effect.EXTERNAL)))
+        if call.impure or any(how is not CALLS for how, _ in call.uses):
+            self.findings.impure_functions[function] = None
+        old = self.local.get(function, _Known())
+        call = _union((old.call, call))
+        known = _Known(call, _union((latent, Summary(call.impure, call.excused))))
+        if self.open.pop(function) and call != old.call:
+            self.guessed_wrong = True
+        self.local[function] = known
+        return known
+
+    def declare(self, node: ir.Node) -> None:
+        for var in binders(node):
+            self.depth_of[var] = len(self.open)
+
+    def visit(self, node: ir.Node) -> Summary:
+        if not node.CHILDREN:
+            if type(node) is ir.GlobalVar:
+                self.latent[-1].append(self.callees[node.name].latent)
+            return NOTHING
+        if isinstance(node, ir.Function):
+            self.latent[-1].append(self.function(node).latent)
+            return NOTHING
+        if isinstance(node, ir.Binding):
+            self.declare(node)
+            self.definitions[node.var] = self.trace(node.value)
+            return self.visit(node.value)
+        if isinstance(node, ir.VarPattern):
+            self.declare(node)
+        elif isinstance(node, ir.Dataflow):
+            self.findings.dataflow_blocks.append(node)
+        parts = [self.visit(child) for child in ir.children(node)]
+        if isinstance(node, ir.Call) and (own := self.call(node)) is not NOTHING:
+            parts.append(own)
+            self.latent[-1].append(Summary(own.impure, own.excused))
+        if (summary := _union(parts)) is not NOTHING:
+            self.findings.sites[node] = summary
+        return summary
+
+    def trace(self, expr: ir.Expr) -> ir.Expr:
+        """The expression that first gave this value, seen through copies and tuples."""
+        if isinstance(expr, ir.Field):
+            whole = self.definition(self.trace(expr.value))
+            return self.trace(whole.fields[expr.index]) if isinstance(whole, ir.Tuple) else expr
+        if isinstance(expr, ir.Var) and isinstance(source := self.definitions.get(expr), ir.Var):
+            return source
+        return expr
+
+    def definition(self, expr: ir.Expr) -> ir.Expr:
+        return self.definitions.get(expr, expr) if isinstance(expr, ir.Var) else expr
+
+    def call(self, call: ir.Call) -> Summary:
+        if isinstance(call.callee, ir.Constructor):
+            return NOTHING
+        match ir.op_name(call):
+            case None:
+                return self.apply(call.callee, call.args)
+            case "invoke_closure":
+                return _union((self.apply(call.args[0], call.args[1:]), _using(CALLS, None)))
+            case "invoke_pure_closure":
+                found = self.apply(call.args[0], call.args[1:])
+                return Summary(excused=Effect.FAILS if found.uses else found.effect)
+            case "ref_read":
+                return self.use(Effect.READS, call.args[0])
+            case "ref_write":
+                return self.use(Effect.WRITES, call.args[0])
+            case "ref":
+                return Summary(Effect.ALLOCATES)
+            case "assert_true" | "match_cast":
+                return Summary(excused=Effect.FAILS)
+            case "call_kernel_inplace":
+                return Summary(excused=Effect.WRITES)
+            case name:
+                effect = ops.operator(name).effect
+                if effect is Effect.NONE or effect is Effect.FAILS:
+                    return NOTHING
+                memory = effect & Effect.ALLOCATES
+                return Summary(effect & ~(Effect.FAILS | memory), memory)
+
+    def use(self, how: Effect, target: ir.Expr | None) -> Summary:
+        target = None if target is None else self.trace(target)
+        return _using(how, target if isinstance(target, ir.Var) else None)
+
+    def apply(
+        self, callee: ir.Expr, args: Sequence[ir.Expr], active: tuple[ir.Expr, ...] = ()
+    ) -> Summary:
+        """What a call does. Arguments past the end of `args` are untraced."""
+        code = self.definition(self.trace(callee))
+        if code in active:
+            return _using(CALLS, None)
+        if isinstance(code, ir.Call) and ir.op_name(code) in ("make_closure", "gradient"):
+            return self.apply(code.args[0], (*code.args[1:], *args), active)
+        if isinstance(code, ir.GlobalVar):
+            summary = self.callees[code.name].call
+        elif isinstance(code, ir.Function):
+            summary = self.local.get(code, _Known()).call
+            if code in self.open:
+                self.open[code] = True
+        else:
+            return self.use(CALLS, callee)
+        if not summary.uses:
+            return summary if summary.effect else NOTHING
+        parts = [Summary(summary.impure, summary.excused)]
+        for how, target in summary.uses:
+            given = target
+            if isinstance(target, int):
+                given = args[target] if target < len(args) else None  # type: ignore[assignment]
+            if how is CALLS and isinstance(given, ir.Expr):
+                parts.append(self.called_by_another(given, (*active, code)))
+            else:
+                parts.append(self.use(how, given))  # type: ignore[arg-type]
+        return _union(parts)
+
+    def called_by_another(self, value: ir.Expr, active: tuple[ir.Expr, ...]) -> Summary:
+        """What a callee may do with a function, and with any that it gets from that one."""
+        summary = self.apply(value, (), active)
+        if isinstance(value.type, ir.FuncType) and any(
+            map(self.holders.functions, (*value.type.params, value.type.result))
+        ):
+            return _union((summary, _using(CALLS, None)))
+        return summary
+
+    def leave(self, function: ir.Function, body: Summary, latent: Summary) -> Summary:
+        """What a caller sees of the body's effects."""
+        impure, excused = body.impure, body.excused
+        positions = {param: position for position, param in enumerate(function.params)}
+        uses: set[Use] = set()
+        untraced = set()
+        for how, target in body.uses:
+            if not isinstance(target, ir.Var):
+                untraced.add(how)
+            elif target in positions or self.depth_of.get(target, 0) < len(self.open):
+                uses.add((how, positions.get(target, target)))
+            elif how is CALLS or ir.op_name(self.definitions.get(target)) != "ref":
+                untraced.add(how)
+        if CALLS in untraced:
+            impure, excused = impure | latent.impure, excused | latent.excused
+            untraced |= {Effect.READS, Effect.WRITES}
+        for var in (*function.params, *ir.free_vars(function)) if untraced else ():
+            for how in untraced:
+                if (self.holders.functions if how is CALLS else self.holders.refs)(var.type):
+                    uses.add((how, positions.get(var, var)))
+        if not self.holders.either(function.body.result.type):
+            impure &= ~Effect.ALLOCATES
+        return Summary(impure, excused, frozenset(uses))
