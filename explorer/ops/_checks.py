@@ -191,3 +191,8 @@ def check_size(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
             f"a tensor of shape {show_shape(shape)} is too large: "
             f"the limit is {limits.ALLOCATION_BYTES:,} bytes"
         )
+
+
+def sound_shape(name: str, shape: Shape) -> list[tuple[Dim, str]]:
+    """What a kernel must check of a shape that it computes but may never allocate."""
+    return [(dim, f"`{name}` would give a tensor with a negative extent") for dim in shape]

@@ -1,12 +1,28 @@
 """The arithmetic that NumPy lacks, or leaves to the machine."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from explorer import dtypes, limits
 from explorer.ops._checks import check_size
+
+
+def on_arrays(meaning: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an `evaluate` of `meaning`: it warns of nothing, and its result owns its memory."""
+
+    @np.errstate(all="ignore")
+    def evaluate(*values: Any, **attrs: Any) -> Any:
+        arrays = [np.asarray(value) for value in values]
+        result = np.asarray(meaning(*arrays, **attrs), order="C")
+        if not result.ndim:
+            return result[()]
+        shared = result.base is not None or any(result is array for array in arrays)
+        return result.copy() if shared else result
+
+    return evaluate
 
 
 def power(base: Any, exponent: Any) -> Any:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from explorer import te
 from explorer.ir import BlockBuilder, Call, Expr
 from explorer.ir.signatures import REQUIRED, SIGNATURES, Param, Signature, signature_of
 
-if TYPE_CHECKING:
-    from explorer import te
+Adjoints = Sequence[Expr | None]
 
 
 class Effect(Flag):
@@ -30,6 +30,7 @@ class Kind(Enum):
     INJECTIVE = auto()  # each element, on one element anywhere: transpose, slice
     REDUCTION = auto()  # each element, on whole axes: sum, softmax
     CONTRACTION = auto()  # matmul and its kin, which use each input element many times
+    SCATTER = auto()  # the data decide where each input element goes
     OPAQUE = auto()  # no loop form: the VM or the code generator knows it
 
 
@@ -43,9 +44,14 @@ class Operator(Signature):
     # The meaning: `evaluate(*values, **attrs)` on NumPy values, with dimensions as ints.
     evaluate: Callable[..., Any] | None = None
     # `gradient(builder, call, result, adjoint)` gives each operand's adjoint, or None for zero.
-    gradient: Callable[[BlockBuilder, Call, Expr, Expr], Sequence[Expr | None]] | None = None
+    # The adjoints are nested expressions, so one that nobody needs costs nothing.
+    gradient: Callable[[BlockBuilder, Call, Expr, Expr], Adjoints] | None = None
     # The loop form: `compute(*tensors, **attrs)` on tensor expressions.
-    compute: Callable[..., "te.Tensor"] | None = None
+    compute: Callable[..., te.Tensor] | None = None
+    # It does no arithmetic on elements, so fusion may repeat it wherever its result is read.
+    is_view: bool = False
+    # For a reduction, the axes of its first operand that each result element depends on.
+    reduces: Callable[[Call], tuple[int, ...]] | None = None
 
 
 def define(name: str, params: Sequence[Param], **parts: Any) -> Operator:
@@ -68,3 +74,8 @@ def operands(*names: str) -> tuple[Param, ...]:
 
 def attribute(name: str, default: Any = REQUIRED, kind: str = "value") -> Param:
     return Param(name, kind, default)
+
+
+def flat_gradient(builder: BlockBuilder, node: Call, result: Expr, adjoint: Expr) -> Adjoints:
+    """The rule for a result that does not move when its operands move a little."""
+    return [None] * len(node.args)

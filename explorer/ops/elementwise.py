@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from explorer import dtypes, ir
+from explorer import ir, te
 from explorer.dtypes import ALL, FLOATS, INTEGERS, NUMBERS
 from explorer.errors import DiagnosticError
 from explorer.ir import Expr, TensorType, Type, VectorType, call
 from explorer.ops import _checks as checks
 from explorer.ops import _numbers as numbers
-from explorer.ops.definition import Kind, attribute, define, operands
+from explorer.ops.definition import Adjoints, Kind, attribute, define, operands
 
-Adjoints = Sequence[Expr | None]
 BITS = ("bool", *INTEGERS)
 
 
@@ -59,6 +58,15 @@ def unbroadcast(adjoint: Expr, operand: Expr) -> Expr:
     return call("collapse_sum_like", adjoint, operand)
 
 
+def _element(
+    name: str, tensors: Sequence[te.Tensor], index: Sequence[Expr], attrs: dict[str, Any]
+) -> Expr:
+    elements = [tensor.broadcast(index) for tensor in tensors]
+    if name == "power" and isinstance(two := tensors[1].body, ir.Constant) and two.value == 2:
+        return elements[0] * elements[0]  # exactly the same number, and far quicker
+    return call(name, *elements, **attrs)
+
+
 def _define(
     name: str,
     names: str,
@@ -84,12 +92,17 @@ def _define(
             for part, arg in zip(derivative(adjoint, result, *node.args), node.args, strict=True)
         ]
 
+    def compute(*tensors: te.Tensor, **attrs: Any) -> te.Tensor:
+        shape = checks.broadcast(name, *(tensor.shape for tensor in tensors))
+        return te.compute(shape, lambda *i: _element(name, tensors, i, attrs), name="value")
+
     parts = {
         "params": operands(*names.split()),
         "infer": infer,
         "dtypes": allowed,
         "evaluate": _guarded(meaning),
         "gradient": gradient,
+        "compute": compute,
     }
     define(name, kind=Kind.ELEMENTWISE, in_kernels=True, doc=doc, **parts | overrides)
 
@@ -220,7 +233,7 @@ def _cast_type(x: Expr, dtype: str) -> Type:
 
 def _cast_derivative(g: Expr, y: Expr, x: Expr) -> Adjoints:
     dtype = ir.dtype_of(x.type)
-    return [call("cast", g, dtype=dtype) if dtype in dtypes.FLOATS else None]
+    return [call("cast", g, dtype=dtype) if dtype in FLOATS else None]
 
 
 _define(

@@ -1,0 +1,158 @@
+"""Operators that make a tensor from a shape."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, ir, te
+from explorer.errors import DiagnosticError
+from explorer.ir import Dim, Expr, TensorType, Type, call, dims
+from explorer.ir.signatures import Param
+from explorer.ops import _checks as checks
+from explorer.ops import _numbers as numbers
+from explorer.ops.definition import Adjoints, Kind, attribute, define, flat_gradient, operands
+from explorer.ops.elementwise import unbroadcast
+from explorer.te.signs import larger
+
+_OPTIONAL_DTYPE = attribute("dtype", None, "dtype")
+
+
+def _creation(name: str, params: tuple[Param, ...], **parts: Any) -> None:
+    parts.setdefault("gradient", flat_gradient)
+    define(name, params, kind=Kind.INJECTIVE, is_view=True, **parts)
+
+
+def _filled(shape: Any, value: Any) -> Any:
+    checks.check_size(checks.as_tuple(shape), np.asarray(value).dtype)
+    return np.full(shape, value)[()]
+
+
+def _filled_loops(name: str, shape: Any, value: Expr) -> te.Tensor:
+    requires = checks.sound_shape(name, checks.as_tuple(shape))
+    return te.compute(shape, lambda *i: value, requires=requires)
+
+
+def _constant_fill(name: str, value: bool) -> None:
+    """Define `zeros` and `zeros_like`, or `ones` and `ones_like`."""
+
+    def like_type(x: Expr, dtype: Any) -> Type:
+        type = checks.tensor(f"{name}_like", x)
+        return TensorType(checks.dtype_setting(f"{name}_like", dtype or type.dtype), type.shape)
+
+    def like(x: Any, dtype: str | None) -> Any:
+        numpy_dtype = dtypes.NUMPY[dtype] if dtype else np.asarray(x).dtype
+        return _filled(np.shape(x), np.array(value, numpy_dtype))
+
+    _creation(
+        name,
+        (attribute("shape"), attribute("dtype", "f32", "dtype")),
+        infer=lambda shape, dtype: TensorType(
+            checks.dtype_setting(name, dtype), checks.shape_setting(name, shape)
+        ),
+        evaluate=lambda shape, dtype: _filled(shape, dtypes.literal(value, dtype)),
+        compute=lambda shape, dtype: _filled_loops(name, shape, ir.const(value, dtype)),
+        doc=f"A tensor of {name}.",
+    )
+    _creation(
+        f"{name}_like",
+        (*operands("x"), _OPTIONAL_DTYPE),
+        infer=like_type,
+        evaluate=like,
+        compute=lambda x, dtype: te.compute(x.shape, lambda *i: ir.const(value, dtype or x.dtype)),
+        doc=f"A tensor of {name}, with the shape and dtype of `x`.",
+    )
+
+
+_constant_fill("zeros", False)
+_constant_fill("ones", True)
+
+
+def as_dtype(value: Expr, dtype: str | None) -> Expr:
+    return value if dtype in (None, ir.dtype_of(value.type)) else call("cast", value, dtype=dtype)
+
+
+def _full_type(fill_value: Expr, shape: Any, dtype: Any) -> Type:
+    type = checks.tensor("full", fill_value)
+    if type.shape:
+        hint = "to repeat a tensor, use `broadcast_to(x, shape)`"
+        raise DiagnosticError(f"`full` fills with a scalar, but this is {type}", hint=hint)
+    dtype = checks.dtype_setting("full", dtype or type.dtype)
+    return TensorType(dtype, checks.shape_setting("full", shape))
+
+
+def _full_gradient(_: ir.BlockBuilder, node: ir.Call, y: Expr, g: Expr) -> Adjoints:
+    dtype = ir.dtype_of(node.args[0].type)
+    return [as_dtype(unbroadcast(g, node.args[0]), dtype) if dtype in dtypes.FLOATS else None]
+
+
+_creation(
+    "full",
+    (attribute("shape"), *operands("fill_value"), _OPTIONAL_DTYPE),
+    infer=_full_type,
+    literal_dtypes=None,
+    evaluate=lambda value, shape, dtype: _filled(
+        shape, numbers.cast(value, dtype) if dtype else value
+    ),
+    compute=lambda value, shape, dtype: _filled_loops("full", shape, as_dtype(value[()], dtype)),
+    gradient=_full_gradient,
+    doc="A tensor with the same value everywhere.",
+)
+
+
+def _progression(start: Any, stop: Any, step: Any, dtype: Any) -> tuple[Any, Any, Dim, str]:
+    """The first value, the step, the count and the dtype."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    bounds = (start, stop, step)
+    if all(map(checks.is_dim, bounds)) and type(step) is int and step:
+        distance = stop - start if step > 0 else start - stop
+        # A bound that stands alone is an extent, so `arange(n)` has exactly `n` elements.
+        count = larger((distance + abs(step) - 1) // abs(step), 0, [stop] * (start == 0))
+        dtype = dtype or "i64"
+    elif all(type(b) in (int, float) for b in bounds) and step and _finite(start, stop, step):
+        count, dtype = max(math.ceil((stop - start) / step), 0), dtype or "f32"
+    else:
+        hint = "give numbers, or dimensions and a whole step; the step cannot be 0"
+        raise DiagnosticError(f"`arange` cannot go from {start} to {stop} by {step}", hint=hint)
+    checks.check_dtype("arange", checks.dtype_setting("arange", dtype), dtypes.NUMBERS)
+    if any(type(bound) is int and not -(2**63) <= bound < 2**63 for bound in (start, step)):
+        raise DiagnosticError("`arange` got a number that does not fit in i64")
+    return start, step, count, dtype
+
+
+def _finite(start: float, stop: float, step: float) -> bool:
+    return all(abs(n) < 1e300 for n in (start, stop, step)) and math.isfinite((stop - start) / step)
+
+
+def _arange_type(**attrs: Any) -> Type:
+    _, _, count, dtype = _progression(**attrs)
+    return TensorType(dtype, checks.shape_setting("arange", count))
+
+
+@np.errstate(all="ignore")
+def _arange(**attrs: Any) -> Any:
+    start, step, count, dtype = _progression(**attrs)
+    assert isinstance(count, int)
+    checks.check_size([count], np.dtype(np.int64))
+    return numbers.cast(np.arange(count, dtype=np.int64) * step + start, dtype)
+
+
+def _arange_loops(**attrs: Any) -> te.Tensor:
+    start, step, count, dtype = _progression(**attrs)
+
+    def element(i: ir.Var) -> Expr:
+        if isinstance(start, float) or isinstance(step, float):
+            return as_dtype(as_dtype(i, "f64") * step + start, dtype)
+        return as_dtype(ir.from_dim(dims.of(i) * step + start), dtype)
+
+    return te.compute((count,), element, requires=checks.sound_shape("arange", (count,)))
+
+
+_creation(
+    "arange",
+    (attribute("start"), attribute("stop", None), attribute("step", 1), _OPTIONAL_DTYPE),
+    infer=_arange_type,
+    evaluate=_arange,
+    compute=_arange_loops,
+    doc="Evenly spaced numbers, as `range` gives them.",
+)

@@ -1,0 +1,217 @@
+"""Operators that combine the elements along some axes into one."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from explorer import dtypes, ir, te
+from explorer.errors import DiagnosticError, RunError
+from explorer.ir import Expr, Shape, TensorType, Type, call, dims
+from explorer.ops import _checks as checks
+from explorer.ops._checks import shape_of
+from explorer.ops._numbers import on_arrays
+from explorer.ops.creation import as_dtype
+from explorer.ops.definition import Adjoints, Kind, attribute, define, flat_gradient, operands
+from explorer.ops.shapes import renumbered, reshaped
+from explorer.te.tensors import axes_over, reduce
+
+T = TypeVar("T")
+Axes = tuple[int, ...]
+
+
+def reduced_shape(shape: Sequence[T], axes: Axes, keepdims: bool = True) -> tuple[T | int, ...]:
+    return tuple(1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes)
+
+
+def reduction(
+    combine: str,
+    shape: Shape,
+    element: Callable[..., Expr],
+    axes: Axes,
+    name: str,
+    keepdims: bool = True,
+) -> te.Tensor:
+    """Combine `element(*index)` along `axes` of `shape`."""
+    inner = [axis for a, axis in enumerate(axes_over(shape)) if a in axes]
+    # NumPy adds pairwise along the contiguous axis, and one by one down the others.
+    contiguous = all(extent == 1 for extent in shape[max(axes, default=0) + 1 :])
+
+    def formula(*outer: Expr) -> Expr:
+        kept = (i for a, i in enumerate(outer) if not (keepdims and a in axes))
+        summed = iter(inner)
+        value = element(*(next(summed if a in axes else kept) for a in range(len(shape))))
+        return reduce(combine, value, inner, contiguous or ir.dtype_of(value.type) == "f32")
+
+    return te.compute(reduced_shape(shape, axes, keepdims), formula, name=name)
+
+
+def count_of(shape: Shape, axes: Axes, dtype: str | None) -> Expr:
+    """How many elements each reduction combines, as a float."""
+    count = dims.product(shape[axis] for axis in axes)
+    return ir.const(count, dtype) if isinstance(count, int) else call("cast", count, dtype=dtype)
+
+
+def accurate_sum(x: np.ndarray, axis: Axes, keepdims: bool = True) -> Any:
+    return np.sum(x, axis, np.float64 if x.dtype.kind == "f" else None, keepdims=keepdims)
+
+
+def _widened(dtype: str) -> str:
+    return dtype if dtype in dtypes.FLOATS else "u64" if dtype in dtypes.UNSIGNED else "i64"
+
+
+def _define(
+    name: str,
+    combine: str,
+    meaning: Callable[..., Any],
+    doc: str,
+    gives: Callable[[str], str] = lambda dtype: dtype,
+    derivative: Callable[[ir.BlockBuilder, Expr, Expr, Expr, Axes], Expr] | None = None,
+) -> None:
+    """`derivative(builder, g, y, x, axes)` gets `g` and `y` in shapes that broadcast to `x`."""
+    finds_place = combine in ("argmax", "argmin")
+    needs_element = finds_place or combine in ("maximum", "minimum")
+    empty = f"`{name}` got an axis with no elements"
+
+    def infer(x: Expr, axis: Any, keepdims: Any) -> Type:
+        type = checks.tensor(name, x)
+        if not isinstance(keepdims, bool):
+            raise DiagnosticError(f"`keepdims` is True or False, not {keepdims!r}")
+        if finds_place and axis is not None:
+            checks.one_axis(name, axis, len(type.shape))
+        axes = checks.some_axes(name, axis, len(type.shape))
+        return TensorType(gives(type.dtype), reduced_shape(type.shape, axes, keepdims))
+
+    def evaluate(x: np.ndarray, axis: Any, keepdims: bool) -> Any:
+        axes = checks.some_axes(name, axis, x.ndim)
+        if needs_element and any(x.shape[a] == 0 for a in axes):
+            raise RunError(empty)
+        dtype = dtypes.NUMPY[gives(str(dtypes.from_numpy(x.dtype)))]
+        checks.check_size(reduced_shape(x.shape, axes), dtype)
+        return np.asarray(meaning(x, axis if finds_place else axes, keepdims=keepdims), dtype)
+
+    def compute(x: te.Tensor, axis: Any, keepdims: bool) -> te.Tensor:
+        axes = checks.some_axes(name, axis, x.ndim)
+        dtype = x.dtype if finds_place else gives(x.dtype)
+        result = reduction(
+            combine, x.shape, lambda *i: as_dtype(x[i], dtype), axes, "acc", keepdims
+        )
+        if needs_element:
+            result.requires = tuple((x.shape[a] - 1, empty) for a in axes)
+        if name == "mean":
+            count = count_of(x.shape, axes, dtype)
+            return te.compute(result.shape, lambda *i: result[i] / count, name="mean")
+        return result
+
+    def reduces(node: ir.Call) -> Axes:
+        return checks.some_axes(name, node.attrs["axis"], len(shape_of(node.args[0])))
+
+    def gradient(builder: ir.BlockBuilder, node: ir.Call, y: Expr, g: Expr) -> Adjoints:
+        x, axes = node.args[0], reduces(node)
+        if derivative is None or ir.dtype_of(x.type) not in dtypes.FLOATS:
+            return flat_gradient(builder, node, y, g)
+        if shape_of(y):
+            g, y = (reshaped(value, reduced_shape(shape_of(x), axes)) for value in (g, y))
+        return [derivative(builder, g, y, x, axes)]
+
+    define(
+        name,
+        (*operands("x"), attribute("axis", None), attribute("keepdims", False)),
+        kind=Kind.REDUCTION,
+        infer=infer,
+        evaluate=on_arrays(evaluate),
+        compute=compute,
+        reduces=reduces,
+        gradient=gradient,
+        doc=doc,
+    )
+
+
+def stretched(g: Expr, x: Expr) -> Expr:
+    return g if shape_of(g) == shape_of(x) else call("broadcast_to", g, shape=shape_of(x))
+
+
+def _along(name: str, x: Expr, axes: Axes) -> Expr:
+    return call(name, x, axis=axes[0] if len(axes) == 1 else axes, keepdims=True)
+
+
+def extreme_derivative(builder: ir.BlockBuilder, g: Expr, y: Expr, x: Expr, axes: Axes) -> Expr:
+    """The elements that tie for the result share its adjoint equally."""
+    wins = builder.emit(call("equal", x, y))
+    ties = _along("sum", call("cast", wins, dtype=ir.dtype_of(x.type)), axes)
+    return call("where", wins, g / ties, 0)
+
+
+def _product_derivative(builder: ir.BlockBuilder, g: Expr, y: Expr, x: Expr, axes: Axes) -> Expr:
+    """The product of the other elements. Zeros are set aside, since `y / x` fails on them."""
+    is_zero = builder.emit(call("equal", x, 0))
+    nonzero = builder.emit(call("where", is_zero, 1, x))
+    zero = builder.emit(call("where", is_zero, x, 0))  # it is 0, but has a slope of its own
+    zeros_beside = builder.emit(_along("sum", is_zero, axes) - call("cast", is_zero, dtype="i64"))
+    one_beside = call("where", call("equal", zeros_beside, 1), _along("sum", zero, axes) - zero, 0)
+    of_zeros = call("where", call("equal", zeros_beside, 0), 1, one_beside)
+    return g * (_along("prod", nonzero, axes) / nonzero) * of_zeros
+
+
+def _mean(x: np.ndarray, axis: Axes, keepdims: bool) -> Any:
+    return np.sum(x, axis, np.float64, keepdims=keepdims) / math.prod(x.shape[a] for a in axis)
+
+
+def _mean_derivative(_: ir.BlockBuilder, g: Expr, y: Expr, x: Expr, axes: Axes) -> Expr:
+    return stretched(g / count_of(shape_of(x), axes, ir.dtype_of(x.type)), x)
+
+
+# fmt: off
+_define("sum", "add", accurate_sum, "Adds up elements. Bools and integers widen to 64 bits.",
+        _widened, lambda _, g, y, x, axes: stretched(g, x))
+_define("prod", "multiply", np.prod, "Multiplies elements. Bools and integers widen to 64 bits.",
+        _widened, _product_derivative)
+_define("mean", "add", _mean, "The average. That of bools or integers is f64.",
+        lambda dtype: dtype if dtype in dtypes.FLOATS else "f64", _mean_derivative)
+_define("max", "maximum", np.max, "The largest element; NaN if there is one.",
+        derivative=extreme_derivative)
+_define("min", "minimum", np.min, "The smallest element; NaN if there is one.",
+        derivative=extreme_derivative)
+_define("any", "bitwise_or", np.any, "Is some element true, or not zero?", lambda _: "bool")
+_define("all", "bitwise_and", np.all, "Is every element true, or not zero?", lambda _: "bool")
+_define("argmax", "argmax", np.argmax, "The index of the first largest element, or first NaN.",
+        lambda _: "i64")
+_define("argmin", "argmin", np.argmin, "The index of the first smallest element, or first NaN.",
+        lambda _: "i64")
+# fmt: on
+
+
+def _stretched_axes(large: Shape, small: Shape) -> Axes:
+    added = len(large) - len(small)
+    return tuple(a for a, extent in enumerate(large) if a < added or small[a - added] != extent)
+
+
+def _collapse_type(x: Expr, like: Expr) -> Type:
+    type = checks.tensor("collapse_sum_like", x, dtypes.NUMBERS)
+    shape = checks.tensor("collapse_sum_like", like).shape
+    checks.check_stretches("collapse_sum_like", shape, type.shape)
+    return TensorType(type.dtype, shape)
+
+
+def _collapse(x: np.ndarray, like: np.ndarray) -> Any:
+    total = accurate_sum(x, _stretched_axes(x.shape, like.shape))
+    return np.reshape(total, like.shape).astype(x.dtype)
+
+
+def _collapse_loops(x: te.Tensor, like: te.Tensor) -> te.Tensor:
+    total = reduction("add", x.shape, lambda *i: x[i], _stretched_axes(x.shape, like.shape), "acc")
+    return renumbered(total, like.shape)
+
+
+define(
+    "collapse_sum_like",
+    operands("x", "like"),
+    kind=Kind.REDUCTION,
+    infer=_collapse_type,
+    evaluate=on_arrays(_collapse),
+    compute=_collapse_loops,
+    reduces=lambda node: _stretched_axes(shape_of(node.args[0]), shape_of(node.args[1])),
+    gradient=lambda _, node, y, g: [stretched(g, node.args[0]), None],
+    doc="Undoes broadcasting: sums `x` down to the shape of `like`.",
+)
