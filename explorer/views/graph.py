@@ -1,0 +1,122 @@
+"""A function as a drawing: dataflow for a graph function, and a loop nest for a kernel."""
+
+import graphviz
+
+from explorer import ir
+from explorer.limits import deep_recursion
+from explorer.passes.settle import in_normal_form
+from explorer.source import Source
+from explorer.views.dataflow import Box, Cluster, boxes_of, mark_changes
+from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
+from explorer.views.links import link_keys
+from explorer.views.loop_nest import loop_nest
+
+WINDOW = 90  # boxes that are drawn at once; those before and after collapse into one box each
+
+_BOX_STYLES = {
+    "input": {"fillcolor": "#eef1f4"},
+    "constant": {"fillcolor": "#eef1f4", "shape": "note", "style": "filled"},
+    "output": {"fillcolor": "#eef1f4"},
+}
+_CLUSTER_STYLES = {
+    "dataflow": {"style": "rounded,dashed", "color": "#6e7781"},
+    "fused": {"style": "rounded,filled", "color": "#0969da", "fillcolor": "#eaf3ff"},
+}
+
+
+def default_function(after: ir.Module, before: ir.Module | None) -> str | None:
+    """The entry, unless the step left it alone and changed something else."""
+    changed = [
+        definition.name
+        for definition in after.definitions
+        if before is not None and before.functions.get(definition.name) is not definition
+    ]
+    if changed and after.entry not in changed:
+        return changed[0]
+    return after.entry or next(iter(after.functions), None)
+
+
+@deep_recursion()
+def graph(
+    after: ir.Module,
+    before: ir.Module | None = None,
+    function: str | None = None,
+    start: int | None = None,
+) -> Drawing:
+    """One function of `after`, with what changed since `before` marked.
+
+    Of a large graph, the operations from number `start` on are drawn; by default, from just before
+    the first change.
+    """
+    name = function or default_function(after, before)
+    if name is None:
+        return new_drawing()
+    definition = after[name]
+    earlier = definition if before is None else before.functions.get(name)
+    if isinstance(definition, ir.Kernel):
+        return loop_nest(
+            definition, earlier if isinstance(earlier, ir.Kernel) else None, after.source
+        )
+    boxes = _boxes(after, name)
+    if before is not None and before is not after:
+        boxes = mark_changes(boxes, _boxes(before, name))
+    return _draw(boxes, start, after.source)
+
+
+def _boxes(module: ir.Module, name: str) -> list[Box]:
+    module = in_normal_form(module)
+    function = module.functions.get(name)
+    return boxes_of(function, module) if isinstance(function, ir.Function) else []
+
+
+def _draw(boxes: list[Box], start: int | None, source: Source | None) -> Drawing:
+    if start is None:
+        start = next((i for i, box in enumerate(boxes) if box.mark != "same"), 0) - WINDOW // 8
+    start = max(0, min(start, len(boxes) - WINDOW))
+    stop = start + WINDOW
+    drawing = new_drawing()
+    names = {
+        box: "earlier" if i < start else "later" if i >= stop else f"n{i}"
+        for i, box in enumerate(boxes)
+    }
+    for name, count, target in (
+        ("earlier", start, max(start - WINDOW, 0)),
+        ("later", len(boxes) - stop, stop),
+    ):
+        if count > 0:
+            text = label(f"… {count:,} {name} operations")
+            drawing.node(name, text, shape="box3d", **{"class": f"collapsed start-{target}"})
+
+    frames: dict[Cluster | None, graphviz.Digraph] = {None: drawing}
+    for box in boxes[start:stop]:
+        text = SIGNS[box.mark] + shorten(f"{box.name} = {box.text}" if box.name else box.text, 52)
+        look = {**_BOX_STYLES.get(box.kind, {}), **MARK_STYLES[box.mark]}
+        look["class"] = f"{box.kind} {box.mark} {link_keys(box.spans, source)}"
+        _frame(box.cluster, frames).node(names[box], label(text), **look)
+    # A subgraph is copied when it is added, so the inner ones go in first.
+    for cluster, frame in reversed(frames.items()):
+        if cluster is not None:
+            frames[cluster.parent].subgraph(frame)
+
+    edges = {
+        (names[producer], names[box]): (type, box.mark == "removed")
+        for box in boxes
+        for producer, type in box.inputs
+        if names[producer] != names[box] and (names[producer], names[box]) != ("earlier", "later")
+    }
+    for (tail, head), (type, removed) in edges.items():
+        look = {"style": "dashed", "class": "removed"} if removed else {}
+        drawing.edge(tail, head, label("" if removed else f" {shorten(type, 36)} "), **look)
+    return drawing
+
+
+def _frame(
+    cluster: Cluster | None, frames: dict[Cluster | None, graphviz.Digraph]
+) -> graphviz.Digraph:
+    if cluster is not None and cluster not in frames:
+        _frame(cluster.parent, frames)
+        frames[cluster] = graphviz.Digraph(f"cluster_{len(frames)}")
+        look = _CLUSTER_STYLES.get(cluster.kind, {"style": "rounded", "color": "#6e7781"})
+        title = label(shorten(cluster.title, 44))
+        frames[cluster].attr(label=title, fontsize="10", **look, **{"class": cluster.kind})
+    return frames[cluster]

@@ -1,0 +1,83 @@
+"""Code as HTML, one line at a time, with chosen stretches marked."""
+
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from html import escape
+from typing import Any
+
+from markupsafe import Markup
+from pygments.token import Comment, Keyword, Name, Number, Operator, String
+
+from explorer.views.alignment import Ranges
+from explorer.views.lexers import lexer_for
+
+LONGEST_LINE = 2_000  # characters; the rest of a longer line is left out
+
+# The more specific kinds come first. code.css colours these classes.
+_CLASSES = (
+    (Keyword.Type, "xt"),
+    (Keyword, "xk"),
+    (Name.Builtin, "xb"),
+    (Name.Function, "xf"),
+    (Name.Label, "xf"),
+    (Name.Variable.Global, "xf"),
+    (Name.Decorator, "xd"),
+    (Name.Variable, "xv"),
+    (Number, "xn"),
+    (String, "xs"),
+    (Comment, "xc"),
+    (Operator, "xo"),
+)
+
+_Token = tuple[str, str]  # a class, or "", and the text
+
+
+@cache
+def _class_of(kind: Any) -> str:
+    return next((name for family, name in _CLASSES if kind in family), "")
+
+
+def _tokens(text: str, language: str) -> list[_Token]:
+    found = lexer_for(language).get_tokens_unprocessed(text + "\n")
+    return [(_class_of(kind), piece) for _, kind, piece in found]
+
+
+def _html(tokens: Iterable[_Token], marks: Ranges, tag: str) -> Markup:
+    edges = [edge for mark in reversed(marks) for edge in reversed(mark)]
+    parts = []
+    position = 0
+    for name, text in tokens:
+        while text:
+            if edges and edges[-1] <= position:
+                edges.pop()
+                parts.append(f"<{tag}>" if len(edges) % 2 else f"</{tag}>")
+                continue
+            length = edges[-1] - position if edges else len(text)
+            piece, text = text[:length], text[length:]
+            position += len(piece)
+            piece = escape(piece, quote=False)
+            parts.append(f'<span class="{name}">{piece}</span>' if name else piece)
+    if len(edges) % 2:
+        parts.append(f"</{tag}>")
+    return Markup("".join(parts))
+
+
+@lru_cache(maxsize=2**15)
+def highlight(
+    line: str, language: str = "explorer", marks: Ranges = (), tag: str = "mark"
+) -> Markup:
+    """One line of a listing. The characters in `marks` are wrapped in the element `tag`."""
+    if len(line) > LONGEST_LINE:
+        line = line[:LONGEST_LINE] + " …"
+    tokens = [(name, text.replace("\n", "")) for name, text in _tokens(line, language)]
+    return _html(tokens, marks, tag)
+
+
+def highlight_text(text: str, language: str = "explorer") -> list[Markup]:
+    """Each line of a text that a person wrote, where a string may span several."""
+    lines: list[list[_Token]] = [[]]
+    for name, token in _tokens(text, language):
+        first, *rest = token.split("\n")
+        lines[-1].append((name, first))
+        lines += [[(name, piece)] for piece in rest]
+    return [_html(line, (), "") for line in lines[:-1]]

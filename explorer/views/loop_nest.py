@@ -1,0 +1,100 @@
+"""A kernel drawn as a loop nest: a frame for each loop or branch, around boxes of statements."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import graphviz
+
+from explorer import ir
+from explorer.source import Source, join_spans
+from explorer.views.diff import Diff, Row
+from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
+from explorer.views.links import link_keys
+
+_WIDTH = 64
+_LINES_IN_A_BOX = 5
+_MOST_BOXES = 150
+_DEEPEST = 24
+
+
+@dataclass
+class _Part:
+    """A run of statements, or a frame with its header and what is inside."""
+
+    lines: list[ir.Line]
+    mark: str
+    indent: int
+    inside: list["_Part"] = field(default_factory=list)
+    is_frame: bool = False
+
+
+def loop_nest(kernel: ir.Kernel, earlier: ir.Kernel | None, source: Source | None) -> Drawing:
+    """The printed kernel already shows its nesting, so the drawing is made from its lines."""
+    rows = Diff(earlier and _body(earlier), _body(kernel)).rows
+    root = _Part([ir.Line(f"kernel {kernel.name}", kernel.spans)], "same", 0, is_frame=True)
+    root.mark = "same" if earlier else "added"
+    _nest(rows, root)
+    drawing = new_drawing(ranksep="0.12")
+    names: list[str] = []
+    _draw(root, drawing, names, source)
+    for above, below in pairwise(names):
+        drawing.edge(above, below, style="invis", weight="100")
+    return drawing
+
+
+def _body(kernel: ir.Kernel) -> ir.Listing:
+    from explorer.ir.printer import listing
+
+    lines = listing(kernel).lines
+    header_end = next(i for i, line in enumerate(lines) if line.text.endswith(":"))
+    return ir.Listing(lines[header_end + 1 :])
+
+
+def _nest(rows: list[Row], root: _Part) -> None:
+    frames = [root]
+    boxes = 0
+    for position, row in enumerate(rows):
+        line = row.new or row.old
+        assert line is not None
+        if boxes >= _MOST_BOXES:
+            more = ir.Line(f"… {len(rows) - position} more lines")
+            root.inside.append(_Part([more], "same", 0))
+            return
+        moved = row.old and row.new and row.old.text.strip() == row.new.text.strip()
+        mark = "same" if moved else row.kind
+        indent = len(line.text) - len(line.text.lstrip())
+        while row.new is not None and indent <= frames[-1].indent:
+            frames.pop()
+        siblings = frames[-1].inside
+        if row.new is not None and line.text.endswith(":") and len(frames) < _DEEPEST:
+            frames.append(_Part([line], mark, indent, is_frame=True))
+            siblings.append(frames[-1])
+        elif siblings and not siblings[-1].is_frame and siblings[-1].mark == mark:
+            siblings[-1].lines.append(line)
+        else:
+            siblings.append(_Part([line], mark, indent))
+            boxes += 1
+
+
+def _draw(part: _Part, into: graphviz.Digraph, names: list[str], source: Source | None) -> None:
+    texts = [SIGNS[part.mark] + shorten(line.text.strip(), _WIDTH) for line in part.lines]
+    links = link_keys(join_spans(*(line.spans for line in part.lines)), source)
+    if not part.is_frame:
+        if len(texts) > _LINES_IN_A_BOX:
+            texts[_LINES_IN_A_BOX - 2 : -1] = [f"… {len(texts) - _LINES_IN_A_BOX + 1} more"]
+        names.append(f"n{len(names)}")
+        look = {"class": f"{part.mark} {links}", **MARK_STYLES[part.mark]}
+        into.node(names[-1], label(*texts, left=True), **look)
+        return
+    kind = next((kind for kind in ir.loops.LOOP_KINDS if f" in {kind}(" in texts[0]), "range")
+    frame = graphviz.Digraph(f"cluster_{len(names)}_{part.indent}")
+    frame.attr(
+        label=label(texts[0].removesuffix(":")),
+        style="rounded",
+        margin="8",
+        color=MARK_STYLES[part.mark].get("color", "#6e7781"),
+        **{"class": f"loop {kind} {part.mark} {links}"},
+    )
+    for inner in part.inside:
+        _draw(inner, frame, names, source)
+    into.subgraph(frame)
