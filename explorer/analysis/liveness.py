@@ -51,6 +51,22 @@ def timeline(function: ir.Function) -> list[ir.Binding]:
     return list(walk(function.body))
 
 
+def last_mentions(function: ir.Function) -> dict[ir.Binding, list[ir.Var]]:
+    """For each binding, the variables that nothing mentions after it. Scalars are left out."""
+    last: dict[ir.Node, ir.Binding] = {}
+    results = {function.body.result}
+    for binding in timeline(function):
+        value = binding.value
+        used = ir.free_vars(value) if isinstance(value, ir.Function) else ir.children(value)
+        last.update(dict.fromkeys((binding.var, value, *used), binding))
+        results.update(arm.result for arm in arms(value))
+    mentions: dict[ir.Binding, list[ir.Var]] = {}
+    for var, binding in last.items():
+        if isinstance(var, ir.Var) and var not in results and not ir.is_scalar(var.type):
+            mentions.setdefault(binding, []).append(var)
+    return mentions
+
+
 def size_in_bytes(type: ir.TensorType) -> ir.Dim:
     return ir.dims.product(type.shape) * dtypes.itemsize(type.dtype)
 

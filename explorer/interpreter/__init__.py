@@ -1,0 +1,56 @@
+"""The reference interpreter: what every stage of a program means.
+
+graph.py     graph functions: blocks, calls, closures and data
+builtins.py  refs, effects, memory, and calls to kernels and to Python
+tape.py      `gradient`
+kernels.py   kernels, with vectors and masks
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from explorer import ir
+from explorer.analysis.reflection import reflection
+from explorer.interpreter.graph import Interpreter
+from explorer.interpreter.work import estimated_work
+from explorer.limits import CALL_DEPTH, deep_recursion
+from explorer.runtime.abi import read_abi
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.exports import Exports
+from explorer.runtime.invoker import FunctionInvoker
+from explorer.runtime.variant_list import VariantList
+
+
+@dataclass(frozen=True)
+class _Export:
+    name: str
+    reflection: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class _Context:
+    """Stands where the VM's context would, so that both engines take and give the same values."""
+
+    interpreter: Interpreter
+
+    def invoke(self, function: _Export, arguments: VariantList, results: VariantList) -> None:
+        abi = read_abi(function.reflection)
+        assert abi is not None
+        abi.serve(lambda values: self.interpreter.run(function.name, values), arguments, results)
+
+
+class Interpreted(Exports):
+    """A module that runs on the reference interpreter, and is called like an `Executable`."""
+
+
+@deep_recursion()
+def interpret(
+    module: ir.Module, *, call_depth: int = CALL_DEPTH, memory: int | None = None
+) -> Interpreted:
+    """Run a typed module as it stands. `memory` limits the bytes of its explicit allocations."""
+    context = _Context(Interpreter(module, call_depth, Allocator(memory)))
+    exports = [_Export(name, reflection(module, name)) for name in module.exports]
+    return Interpreted(module.entry, {f.name: FunctionInvoker(context, None, f) for f in exports})
+
+
+__all__ = ["Interpreted", "estimated_work", "interpret"]

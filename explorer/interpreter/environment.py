@@ -1,0 +1,86 @@
+"""Variables and their values, for graph functions and kernels alike."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from explorer import ir, ops
+from explorer.errors import RunError
+from explorer.ir.substitution import substitute_attr
+from explorer.ir.traversal import attr_dims
+from explorer.ir.types import readable_dims
+from explorer.runtime.values import Value
+
+Env: TypeAlias = dict[Any, Value]
+# Each node is looked at once, and turned into a Python function that gives its value.
+Code: TypeAlias = Callable[[Env], Value]
+
+# On NumPy values these are the operators' own meanings, and far quicker on scalars.
+SHORTCUTS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "negative": operator.neg,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+}
+
+
+def meaning(name: str) -> Callable[..., Value]:
+    """What an operator computes from NumPy values."""
+    if (evaluate := ops.operator(name).evaluate) is None:
+        raise RunError(f"the interpreter cannot run `{name}` here")
+    return evaluate
+
+
+def constant(value: Value) -> Code:
+    return lambda env: value
+
+
+def concrete(value: Any, env: Env) -> Any:
+    """A dimension, a type or any other attribute, with numbers for its variables."""
+    return substitute_attr(value, lambda var: int(env[var]))
+
+
+def attributes(call: ir.Call) -> Code:
+    """The code that gives a call's attributes, as a dict."""
+    attrs = dict(call.attrs)
+    if not list(attr_dims(tuple(attrs.values()))):
+        return constant(attrs)
+    return lambda env: {key: concrete(value, env) for key, value in attrs.items()}
+
+
+@ir.memoized
+def dimension_sources(definition: ir.Definition) -> list[tuple[ir.Var, tuple[int, ...], int]]:
+    """Where a top-level function reads each of its dimensions: which argument, then which
+    fields of it, and then which axis."""
+    params = ir.TupleType(tuple(map(ir.type_of, definition.params)))
+    unbound = set(ir.signature_dims(definition.params))
+    sources = []
+    for dim, path, axis in readable_dims(params):
+        if (var := ir.dims.as_var(dim)) is not None and var in unbound:
+            unbound.remove(var)
+            sources.append((var, path, axis))
+    return sources
+
+
+def bind_arguments(definition: ir.Definition, args: Sequence[Value]) -> Env:
+    """The parameters of a top-level function or kernel, and the dimensions that they show."""
+    env: Env = dict(zip(definition.params, args, strict=True))
+    for var, path, axis in dimension_sources(definition):
+        value: Value = args
+        for index in path:
+            value = value[index]
+        env[var] = np.int64(value.shape[axis])
+    return env

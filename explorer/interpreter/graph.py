@@ -1,0 +1,278 @@
+"""The meaning of graph functions.
+
+An expression is evaluated from left to right and from the inside out, which is the order that
+A-normal form spells out; so functions are run in that form. The blocks that are under way wait on
+a stack of our own, not Python's. A block whose last act is to enter another leaves the stack
+first, and so a loop takes no space.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer import ir, limits
+from explorer.analysis.inplace import explicit_form
+from explorer.analysis.liveness import last_mentions
+from explorer.errors import ExplorerError, RunError
+from explorer.interpreter import builtins, tape
+from explorer.interpreter.environment import (
+    SHORTCUTS,
+    Code,
+    Env,
+    attributes,
+    bind_arguments,
+    constant,
+)
+from explorer.interpreter.kernels import Kernels
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.values import Closure, Value, Variant, make_tuple
+
+
+class Step(NamedTuple):
+    binding: ir.Binding
+    code: Code
+    is_tail: bool  # its value is its block's result, and nothing is left to do
+    dead: Sequence[ir.Var]  # the tensors that nothing needs afterwards
+
+
+class Body(NamedTuple):
+    """A block, ready to run."""
+
+    steps: list[Step]
+    result: Code
+
+
+@dataclass(slots=True)
+class Frame:
+    """A block that is under way. A step gives one to say "my value is that block's result"."""
+
+    body: Body
+    env: Env
+    is_call: bool = False
+    depth: int = 0  # how many calls are waiting, with this one
+    position: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class FunctionValue(Closure):
+    """A function, with the variables that it captured or the arguments that it was given early."""
+
+    interpreter: "Interpreter"
+    function: ir.Function
+    captured: Env
+    first_args: tuple[Value, ...] = ()
+
+    def enter(self, args: Sequence[Value]) -> Frame:
+        function = self.function
+        if function.name:
+            env = bind_arguments(function, (*self.first_args, *args))
+        else:
+            env = self.captured.copy()
+            env.update(zip(function.params, args, strict=True))
+        return Frame(self.interpreter.body_of(function), env, is_call=True)
+
+    def apply(self, args: Sequence[Value]) -> Value:
+        return self.interpreter.finish(self.enter(args))
+
+
+class Interpreter:
+    """Runs the functions of one typed module on run-time values."""
+
+    def __init__(self, module: ir.Module, call_depth: int, allocator: Allocator) -> None:
+        self.module = explicit_form(module)
+        self.call_depth = call_depth
+        self.allocator = allocator
+        self.kernels = Kernels(self.module, allocator)
+        self._bodies: dict[ir.Function, Body] = {}
+
+    @limits.deep_recursion()
+    def run(self, name: str, args: Sequence[Value]) -> Value:
+        """Call a top-level function or kernel."""
+        try:
+            return tape.untraced(self.global_value(name).apply(args))
+        except RecursionError:
+            hint = "is there a recursion that never ends?"
+            raise RunError("the calls are nested too deeply", hint=hint) from None
+
+    def global_value(self, name: str, first_args: tuple[Value, ...] = ()) -> Closure:
+        definition = self.module[name]
+        if isinstance(definition, ir.Kernel):
+            return builtins.KernelValue(self.kernels, definition)
+        return FunctionValue(self, definition, {}, first_args)
+
+    def local_value(self, function: ir.Function) -> Closure:
+        """A function that uses no variable from outside, as a value."""
+        return FunctionValue(self, function, {})
+
+    def finish(self, frame: Frame) -> Value:
+        """Run a call to its end."""
+        frame.depth = 1
+        waiting: list[Frame] = []
+        step = None
+        try:
+            with np.errstate(all="ignore"):  # integers wrap, and floats overflow to infinity
+                while True:
+                    if frame.position < len(frame.body.steps):
+                        step = frame.body.steps[frame.position]
+                        value = step.code(frame.env)
+                        if type(value) is Frame:
+                            if not step.is_tail:
+                                waiting.append(frame)
+                            frame = self._entered(value, frame, waiting)
+                            continue
+                    else:
+                        value = frame.body.result(frame.env)
+                        if not waiting:
+                            return value
+                        frame = waiting.pop()
+                        step = frame.body.steps[frame.position]
+                    frame.env[step.binding.var] = value
+                    for var in step.dead:
+                        frame.env.pop(var, None)
+                    frame.position += 1
+        except ExplorerError as error:
+            raise error.locate(step and (step.binding.value.spans or step.binding.spans))  # noqa: B904
+        except MemoryError:
+            raise RunError("the system is out of memory", step and step.binding.spans) from None
+        finally:
+            waiting.clear()  # a traceback would keep every frame alive
+
+    def _entered(self, frame: Frame, previous: Frame, waiting: list[Frame]) -> Frame:
+        if not frame.is_call:
+            frame.depth = previous.depth
+            return frame
+        limits.poll()
+        frame.depth = waiting[-1].depth + 1 if waiting else 1
+        if frame.depth > self.call_depth:
+            hint = "is there a recursion that never ends?"
+            raise RunError(f"calls are nested more than {self.call_depth:,} deep", hint=hint)
+        return frame
+
+    def body_of(self, function: ir.Function) -> Body:
+        if function not in self._bodies:
+            with limits.deep_recursion():
+                self._bodies[function] = self._block(function.body, last_mentions(function))
+        return self._bodies[function]
+
+    def _block(self, block: ir.Block, dead: dict[ir.Binding, list[ir.Var]]) -> Body:
+        bindings = list(block.flat_bindings())
+        steps = [
+            Step(
+                binding,
+                self._value(binding, dead),
+                binding is bindings[-1] and binding.var is block.result,
+                dead.get(binding, ()),
+            )
+            for binding in bindings
+        ]
+        return Body(steps, self._atom(block.result))
+
+    def _atom(self, atom: ir.Expr) -> Code:
+        match atom:
+            case ir.Var():
+                return itemgetter(atom)
+            case ir.Constant(array):
+                return constant(array if array.ndim else array[()])
+            case ir.GlobalVar(name):
+                return constant(self.global_value(name))
+            case ir.Tuple(()):
+                return constant(())
+        raise RunError(f"`{atom}` has no type yet", atom.spans, "run `infer_types` first")
+
+    def _atoms(self, atoms: Sequence[ir.Expr]) -> Code:
+        codes = [self._atom(atom) for atom in atoms]
+        return lambda env: [code(env) for code in codes]
+
+    def _value(self, binding: ir.Binding, dead: dict[ir.Binding, list[ir.Var]]) -> Code:
+        match binding.value:
+            case ir.Tuple(fields, spelling, keys):
+                values = self._atoms(fields)
+                return lambda env: make_tuple(values(env), spelling, keys)
+            case ir.Field(source, index):
+                whole = self._atom(source)
+                return lambda env: whole(env)[index]
+            case ir.If(condition, then, otherwise):
+                test = self._atom(condition)
+                yes, no = self._block(then, dead), self._block(otherwise, dead)
+                return lambda env: Frame(yes if test(env) else no, env)
+            case ir.Match(subject, clauses):
+                arms = [(clause.pattern, self._block(clause.body, dead)) for clause in clauses]
+                value = self._atom(subject)
+                return lambda env: _first_arm(value(env), arms, env)
+            case ir.Function() as function:
+                return self._closure(function, binding.var)
+            case ir.Call(ir.Constructor(name), args):
+                values = self._atoms(args)
+                return lambda env: Variant(name, values(env))
+            case ir.Call(ir.Op("invoke_closure" | "invoke_pure_closure"), (callee, *args)):
+                return self._call(callee, args)
+            case ir.Call(ir.Op(name)) as call:
+                return self._operator(name, call, binding)
+            case ir.Call(callee, args):
+                return self._call(callee, args)
+        return self._atom(binding.value)
+
+    def _closure(self, function: ir.Function, own: ir.Var) -> Code:
+        free = [var for var in ir.free_vars(function) if var is not own]
+
+        def make(env: Env) -> Value:
+            closure = FunctionValue(self, function, {var: env[var] for var in free})
+            closure.captured[own] = closure  # so that it can call itself
+            return closure
+
+        return make
+
+    def _call(self, callee: ir.Expr, args: Sequence[ir.Expr]) -> Code:
+        function, values = self._atom(callee), self._atoms(args)
+
+        def call(env: Env) -> Value:
+            closure = function(env)
+            if type(closure) is FunctionValue and closure.interpreter is self:
+                return closure.enter(values(env))
+            if isinstance(closure, tape.Gradient):
+                return closure.apply(values(env))
+            return closure.apply(tape.constants(values(env), f"`{callee}`"))
+
+        return call
+
+    def _operator(self, name: str, call: ir.Call, binding: ir.Binding) -> Code:
+        values = self._atoms(call.args)
+        if name in builtins.BUILTINS:
+            builtin = builtins.BUILTINS[name]
+            return lambda env: builtin(builtins.Site(self, binding, call, env), *values(env))
+        if name in SHORTCUTS and all(map(_is_whole_number, call.args)):
+            shortcut = SHORTCUTS[name]
+            return lambda env: shortcut(*values(env))
+        attrs = attributes(call)
+        return lambda env: tape.apply_operator(name, values(env), attrs(env))
+
+
+def _is_whole_number(atom: ir.Expr) -> bool:
+    """Such a value has no gradient, so it is never on a tape."""
+    return ir.is_scalar(atom.type) and ir.dtype_of(atom.type) not in ("f32", "f64")
+
+
+def _first_arm(value: Value, arms: list[tuple[ir.Pattern, Body]], env: Env) -> Frame:
+    for pattern, body in arms:
+        if _matches(pattern, value, env):
+            return Frame(body, env)
+    raise RunError("no case matches this value")
+
+
+def _matches(pattern: ir.Pattern, value: Value, env: Env) -> bool:
+    """Does the value fit? The pattern's variables are bound on the way."""
+    match pattern:
+        case ir.VarPattern(var):
+            env[var] = value
+        case ir.LiteralPattern(literal):
+            return bool(tape.untraced(value) == literal.value)
+        case ir.TuplePattern(fields):
+            return all(_matches(p, part, env) for p, part in zip(fields, value, strict=True))
+        case ir.ConstructorPattern(name, fields):
+            return value.name == name and all(
+                _matches(p, part, env) for p, part in zip(fields, value.fields, strict=True)
+            )
+    return True

@@ -1,0 +1,281 @@
+"""The meaning of kernels.
+
+A scalar is a NumPy scalar, so that it wraps and rounds as its dtype does. A vector is an array
+with one element for each lane. Every kind of loop runs its rounds in order.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, ir, limits
+from explorer.analysis.buffers import written_params
+from explorer.analysis.reflection import is_device_context
+from explorer.errors import ExplorerError, RunError
+from explorer.interpreter import access
+from explorer.interpreter.access import MASK, lanes_on
+from explorer.interpreter.environment import (
+    SHORTCUTS,
+    Code,
+    Env,
+    attributes,
+    bind_arguments,
+    concrete,
+    constant,
+    meaning,
+)
+from explorer.interpreter.extern import call_extern
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.values import Value
+
+RESULT, DEPTH = "result", "depth"  # kept in the environment, beside the variables
+
+
+class Jump(Enum):
+    """How a statement ends, if not by going on to the next."""
+
+    BREAK = auto()
+    CONTINUE = auto()
+    RETURN = auto()
+
+
+def allocate(allocator: Allocator, type: Any, zeroed: bool) -> np.ndarray:
+    """A new array. One that need not be zeros is filled with rubbish, so that a read shows."""
+    array = allocator.tensor(type.shape, dtypes.NUMPY[type.dtype], zeroed)
+    if not zeroed:
+        array.fill(np.nan if type.dtype in dtypes.FLOATS else 0x7F)
+    return array
+
+
+class Kernels:
+    """Runs the kernels of one module."""
+
+    def __init__(self, module: ir.Module, allocator: Allocator) -> None:
+        self.module, self.allocator = module, allocator
+        self._bodies: dict[ir.Kernel, Code] = {}
+
+    def call_from_graph(self, kernel: ir.Kernel, args: Sequence[Value]) -> Value:
+        """Call a kernel with tensors, which may be of rank 0, or constants."""
+        params, args = kernel.interface.params, list(args)
+        for position, param in enumerate(params):
+            if is_device_context(param) and len(args) < len(params):
+                args.insert(position, None)
+            elif isinstance(param.type, ir.BufferType):
+                args[position] = np.asarray(args[position], order="C")
+            elif isinstance(param.type, ir.TensorType):
+                args[position] = args[position][()]
+        for position in sorted(written_params(kernel, self.module)):
+            _check_writable(kernel, args, position)
+        with np.errstate(all="ignore"), limits.deep_recursion():
+            return self.call(kernel, args, 1)
+
+    def call(self, kernel: ir.Kernel, args: Sequence[Value], depth: int) -> Value:
+        if depth > limits.KERNEL_CALL_DEPTH:
+            message = f"kernel calls are nested more than {limits.KERNEL_CALL_DEPTH:,} deep"
+            raise RunError(message, hint="is there a recursion that never ends?")
+        limits.poll()
+        if kernel.packed is None:
+            return self._run(kernel, depth, args)
+        from explorer.interpreter.packed import call_packed_kernel
+
+        return call_packed_kernel(kernel, args, lambda raw: self._run(kernel, depth, raw))
+
+    def _run(self, kernel: ir.Kernel, depth: int, args: Sequence[Value]) -> Value:
+        if kernel not in self._bodies:
+            self._bodies[kernel] = self._body(kernel.body)
+        env = bind_arguments(kernel, args) | {MASK: None, DEPTH: depth, RESULT: ()}
+        for param in kernel.params:
+            type = param.type
+            if isinstance(type, ir.BufferType) and env[param].shape != concrete(type.shape, env):
+                raise RunError(
+                    f"`{param.name}` of `{kernel.name}` must be a {concrete(type, env)}, "
+                    f"but it has the shape {list(env[param].shape)}"
+                )
+        self._bodies[kernel](env)
+        return env[RESULT]
+
+    # Statements. Their code gives None, or a `Jump`.
+
+    def _body(self, body: ir.Body) -> Code:
+        statements = [self._statement(statement) for statement in body]
+        if len(statements) == 1:
+            return statements[0]
+
+        def run(env: Env) -> Jump | None:
+            for statement in statements:
+                if jump := statement(env):
+                    return jump
+            return None
+
+        return run
+
+    def _statement(self, statement: ir.Stmt) -> Code:
+        match statement:
+            case ir.Let(var, value):
+                return partial(_set, var, self._as_type(value, var.type))
+            case ir.Assign(var, value):
+                assign = _set_lanes if isinstance(var.type, ir.VectorType) else _set
+                return partial(assign, var, self._as_type(value, var.type))
+            case ir.Store(_, indices, value):
+                return access.store(statement, self._values(indices), self._value(value))
+            case ir.For(var, start, stop, body):
+                return partial(_count, var, self._values((start, stop)), self._body(body))
+            case ir.While(condition, body):
+                return partial(_repeat, self._value(condition), self._body(body))
+            case ir.Branch(condition, then, otherwise):
+                branch = _branch_by_lane if isinstance(condition.type, ir.VectorType) else _branch
+                return partial(
+                    branch, self._value(condition), self._body(then), self._body(otherwise)
+                )
+            case ir.Break():
+                return constant(Jump.BREAK)
+            case ir.Continue():
+                return constant(Jump.CONTINUE)
+            case ir.Return(value):
+                return partial(_return, constant(()) if value is None else self._value(value))
+            case ir.Evaluate(value):
+                return partial(_set, None, self._value(value))
+            case ir.Assert(condition):
+                return partial(_assert, statement, self._value(condition))
+        raise RunError(f"the interpreter cannot run `{statement}`", statement.spans)
+
+    # Expressions.
+
+    def _as_type(self, expr: ir.Expr, type: ir.Type | None) -> Code:
+        """A scalar, where a vector is wanted, stands for all lanes."""
+        code = self._value(expr)
+        if isinstance(type, ir.VectorType) and not isinstance(expr.type, ir.VectorType):
+            return lambda env: np.full(type.lanes, code(env))
+        return code
+
+    def _values(self, exprs: Sequence[ir.Expr]) -> Code:
+        match codes := [self._value(expr) for expr in exprs]:
+            case [only]:
+                return lambda env: (only(env),)
+            case [first, second]:
+                return lambda env: (first(env), second(env))
+        return lambda env: tuple([code(env) for code in codes])
+
+    def _value(self, expr: ir.Expr) -> Code:
+        match expr:
+            case ir.Var():
+                return itemgetter(expr)
+            case ir.Constant(array):
+                return constant(array if array.ndim else array[()])
+            case ir.Load(_, indices):
+                return access.load(expr, self._values(indices))
+            case ir.Select(condition, then, otherwise):
+                select = _select_by_lane if isinstance(condition.type, ir.VectorType) else _branch
+                sides = self._as_type(then, expr.type), self._as_type(otherwise, expr.type)
+                return partial(select, self._value(condition), *sides)
+            case ir.Call(ir.Op(name), (left, right)) if name in SHORTCUTS:
+                shortcut, a, b = SHORTCUTS[name], self._value(left), self._value(right)
+                return lambda env: shortcut(a(env), b(env))
+            case ir.Call(_, args):
+                return partial(_call, expr, self._callee(expr), self._values(args))
+        raise RunError(f"`{expr}` has no type yet", expr.spans, "run `infer_types` first")
+
+    def _callee(self, call: ir.Call) -> Callable[[Sequence[Value], Env], Value]:
+        attrs = attributes(call)
+        match call.callee:
+            case ir.GlobalVar(name) if isinstance(kernel := self.module[name], ir.Kernel):
+                return lambda args, env: self.call(kernel, args, env[DEPTH] + 1)
+            case ir.Op("alloc"):
+                return lambda args, env: allocate(self.allocator, **attrs(env))
+            case ir.Op("call_extern"):
+                return lambda args, env: call_extern(call, args)
+            case ir.Op("checked"):
+                return lambda args, env: access.checked(args[0], args[1], env)
+            case ir.Op(name):
+                evaluate = meaning(name)
+                return lambda args, env: evaluate(*args, **attrs(env))
+        raise RunError(f"a kernel cannot call `{call.callee}`", call.spans)
+
+
+def _check_writable(kernel: ir.Kernel, args: Sequence[Value], position: int) -> None:
+    params = kernel.interface.params
+    what = f"`{kernel.name}` writes into `{params[position].name}`"
+    if not args[position].flags.writeable:
+        hint = "pass `copy_tensor(...)` of it, or call the kernel with `call_kernel`"
+        raise RunError(f"{what}, but it was given a read-only tensor", hint=hint)
+    for other, arg in enumerate(args):
+        is_buffer = other != position and isinstance(arg, np.ndarray)
+        if is_buffer and np.may_share_memory(arg, args[position]):
+            hint = "pass `copy_tensor(...)` of one of them"
+            raise RunError(f"{what}, which overlaps `{params[other].name}`", hint=hint)
+
+
+def _call(call: ir.Call, callee: Callable[..., Value], args: Code, env: Env) -> Value:
+    try:
+        return callee(args(env), env)
+    except ExplorerError as error:
+        error.locate(call.spans)
+        raise
+
+
+def _set(var: ir.Var | None, value: Code, env: Env) -> None:
+    env[var] = value(env)
+
+
+def _set_lanes(var: ir.Var, value: Code, env: Env) -> None:
+    new = value(env)
+    env[var] = new if env[MASK] is None else np.where(lanes_on(env, len(new)), new, env[var])
+
+
+def _return(value: Code, env: Env) -> Jump:
+    env[RESULT] = value(env)
+    return Jump.RETURN
+
+
+def _assert(statement: ir.Assert, condition: Code, env: Env) -> None:
+    holds = condition(env)
+    if not (holds[lanes_on(env, len(holds))].all() if holds.ndim else holds):
+        message = f": {statement.message}" if statement.message else ""
+        raise RunError(f"assertion failed{message}", statement.spans)
+
+
+def _count(var: ir.Var, bounds: Code, body: Code, env: Env) -> Jump | None:
+    for index in range(*bounds(env)):
+        limits.poll()
+        env[var] = np.int64(index)
+        if (jump := body(env)) and jump is not Jump.CONTINUE:
+            return jump if jump is Jump.RETURN else None
+    return None
+
+
+def _repeat(condition: Code, body: Code, env: Env) -> Jump | None:
+    while condition(env):
+        limits.poll()
+        if (jump := body(env)) and jump is not Jump.CONTINUE:
+            return jump if jump is Jump.RETURN else None
+    return None
+
+
+def _branch(condition: Code, then: Code, otherwise: Code, env: Env) -> Value:
+    return then(env) if condition(env) else otherwise(env)
+
+
+def _masked(lanes: np.ndarray, code: Code, env: Env) -> Value:
+    """Run `code` for just these of the lanes that are on. If none is left, it does not run."""
+    outer, mask = env[MASK], lanes & lanes_on(env, len(lanes))
+    if not mask.any():
+        return None
+    env[MASK] = None if mask.all() else mask
+    result = code(env)
+    env[MASK] = outer
+    return result
+
+
+def _branch_by_lane(condition: Code, then: Code, otherwise: Code, env: Env) -> Value:
+    lanes = condition(env)
+    return _masked(lanes, then, env) or _masked(~lanes, otherwise, env)
+
+
+def _select_by_lane(condition: Code, then: Code, otherwise: Code, env: Env) -> Value:
+    lanes = condition(env)
+    yes, no = _masked(lanes, then, env), _masked(~lanes, otherwise, env)
+    return no if yes is None else yes if no is None else np.where(lanes, yes, no)

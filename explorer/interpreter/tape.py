@@ -1,0 +1,217 @@
+"""The meaning of `gradient`: run the function, note each operation on a tape, and go back over it.
+
+This shares only the operators' `gradient` rules with the pass `differentiate`, so each checks the
+other. Control flow, closures and data need nothing here: the tape sees only what really ran.
+
+For a gradient of a gradient there are two tapes. A value on the inner one wraps a value on the
+outer one, and the inner tape's way back is noted on the outer tape like any other work.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import count
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+
+from explorer import dtypes, ir, limits, ops
+from explorer.errors import DiagnosticError
+from explorer.interpreter.environment import meaning
+from explorer.runtime.values import (
+    Closure,
+    Nested,
+    Record,
+    Value,
+    Variant,
+    each,
+    unwind,
+)
+
+
+@dataclass(eq=False)
+class Tape:
+    entries: list["Entry"] = field(default_factory=list)
+    level: int = field(default_factory=count().__next__)  # inner tapes are younger
+    is_recording: bool = True
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Traced:
+    """A float tensor that depends on the arguments of a `gradient` call."""
+
+    value: Value
+    tape: Tape
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.value.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.value.dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    attrs: ir.Attrs
+    args: Sequence[Value]
+    result: Traced
+
+
+_tapes: WeakSet[Tape] = WeakSet()  # while there is none, no value needs searching
+
+
+def _map_tensors(value: Value, change: Callable[[Value], Value]) -> Value:
+    """`value` with each tensor in its tuples and data changed. What does not change is shared."""
+
+    def visit(value: Value) -> Value | Nested:
+        if isinstance(value, tuple | Variant):
+            return rebuild(value)
+        return change(value) if isinstance(value, Traced | np.ndarray | np.generic) else value
+
+    def rebuild(value: Any) -> Nested:
+        old = value.fields if isinstance(value, Variant) else value
+        new = yield from each(map(visit, old))
+        if all(a is b for a, b in zip(old, new, strict=True)):
+            return value
+        if isinstance(value, Variant):
+            return Variant(value.name, new)
+        return Record(new, value.keys) if isinstance(value, Record) else type(value)(new)
+
+    return unwind(visit(value))
+
+
+def _plain(tensor: Value) -> Value:
+    while type(tensor) is Traced:
+        tensor = tensor.value
+    return tensor
+
+
+def untraced(value: Value) -> Value:
+    """The value as the world outside the interpreter sees it."""
+    return _map_tensors(value, _plain) if _tapes else value
+
+
+def _current(tensor: Value) -> Value:
+    """A ref or a closure may keep a value for longer than its tape runs."""
+    while type(tensor) is Traced and not tensor.tape.is_recording:
+        tensor = tensor.value
+    return tensor
+
+
+def constants(args: Sequence[Value], callee: str) -> list[Value]:
+    """The arguments for a callee that has no gradient, so that none of them may need one."""
+
+    def checked(tensor: Value) -> Value:
+        if type(tensor := _current(tensor)) is Traced:
+            hint = "write this step with operators, or call it outside the `gradient`"
+            raise DiagnosticError(f"`gradient` cannot pass through {callee}", hint=hint)
+        return tensor
+
+    return list(_map_tensors(tuple(args), checked) if _tapes else args)
+
+
+def _without(tape: Tape, tensor: Value) -> Value:
+    return tensor.value if type(tensor) is Traced and tensor.tape is tape else tensor
+
+
+def apply_operator(name: str, args: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
+    """Evaluate an operator, and note it on the tape of each operand that has one."""
+    if Traced not in map(type, args):
+        return _with_own_memory(meaning(name)(*args, **attrs), args)
+    args = [_current(arg) for arg in args]
+    tapes = [arg.tape for arg in args if type(arg) is Traced]
+    if not tapes:
+        return apply_operator(name, args, attrs)
+    tape = max(tapes, key=lambda tape: tape.level)
+    result = apply_operator(name, [_without(tape, arg) for arg in args], attrs)
+    if result.dtype.kind != "f":
+        return result
+    tape.entries.append(Entry(name, ir.Attrs(attrs), args, Traced(result, tape)))
+    return tape.entries[-1].result
+
+
+def _with_own_memory(result: Value, args: Sequence[Value]) -> Value:
+    """NumPy gives views where it can. A kernel may write this result, so it must be no view."""
+    if type(result) is not np.ndarray or (result.flags.owndata and result.flags.c_contiguous):
+        return result.copy() if any(result is a and a.ndim for a in args) else result
+    return np.array(result, order="C")
+
+
+def _type_of(tensor: Value) -> ir.TensorType:
+    return ir.TensorType(str(dtypes.from_numpy(tensor.dtype)), tensor.shape)
+
+
+@lru_cache(maxsize=1024)
+def _way_back(
+    name: str, attrs: ir.Attrs, types: tuple[ir.Type, ...], wanted: tuple[bool, ...]
+) -> tuple[ir.Function, list[int]]:
+    """An operator's rule as a function of its operands, its result and the result's adjoint.
+
+    It gives a tuple of adjoints; the list says which operands they belong to.
+    """
+    *operands, result, adjoint = params = [ir.Var("", type) for type in (*types, types[-1])]
+    builder, parts = ir.BlockBuilder(), {}
+    if rule := ops.operator(name).gradient:
+        call = ir.Call(ir.Op(name), tuple(operands), attrs, type=result.type)
+        adjoints = enumerate(rule(builder, call, result, adjoint))
+        parts = {at: part for at, part in adjoints if part is not None and wanted[at]}
+    elif name == "copy_tensor":
+        parts = {0: adjoint}
+    function = ir.function("", params, builder.finish(ir.make_tuple(parts.values())))
+    return ir.to_normal_form(function), list(parts)
+
+
+@dataclass(frozen=True)
+class Gradient(Closure):
+    """`gradient(function)`. It needs the interpreter's `closure_of` to run the rules."""
+
+    function: Closure
+    closure_of: Callable[[ir.Function], Closure]
+
+    def apply(self, args: Sequence[Value]) -> Value:
+        tape = Tape()
+        _tapes.add(tape)
+        adjoints: dict[Traced, Value] = {}
+
+        def start(tensor: Value) -> Value:
+            return Traced(tensor, tape) if tensor.dtype.kind == "f" else tensor
+
+        def seed(tensor: Value) -> Value:
+            if (inner := _without(tape, tensor := _current(tensor))) is not tensor:
+                _accumulate(adjoints, tensor, np.ones(tensor.shape, tensor.dtype)[()])
+            return inner
+
+        def adjoint_of(tensor: Value) -> Value:
+            found = adjoints.get(tensor) if type(tensor) is Traced else None
+            return np.zeros(tensor.shape, tensor.dtype)[()] if found is None else found
+
+        inputs = _map_tensors(tuple(args), start)
+        try:
+            value = _map_tensors(self.function.apply(inputs), seed)
+            self._go_back(tape, adjoints)
+        finally:
+            tape.is_recording = False
+            tape.entries.clear()
+        return value, _map_tensors(inputs, adjoint_of)
+
+    def _go_back(self, tape: Tape, adjoints: dict[Traced, Value]) -> None:
+        for entry in reversed(tape.entries):
+            limits.poll()
+            if (adjoint := adjoints.pop(entry.result, None)) is None:
+                continue
+            values = [_without(tape, value) for value in (*entry.args, entry.result)]
+            wanted = tuple(a is not b for a, b in zip(values, entry.args, strict=False))
+            types = tuple(map(_type_of, values))
+            rule, positions = _way_back(entry.name, entry.attrs, types, wanted)
+            parts = self.closure_of(rule).apply([*values, adjoint])
+            for position, part in zip(positions, parts, strict=True):
+                _accumulate(adjoints, entry.args[position], part)
+
+
+def _accumulate(adjoints: dict[Traced, Value], tensor: Traced, part: Value) -> None:
+    so_far = adjoints.get(tensor)
+    adjoints[tensor] = part if so_far is None else apply_operator("add", [so_far, part], {})
