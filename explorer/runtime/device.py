@@ -6,6 +6,7 @@ data reaches NumPy only by a transfer, and a transfer happens only when it is al
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ DRIVERS = ("local-task", "local-sync")
 
 
 class Device:
-    """ "local-task" spreads parallel loops over threads; "local-sync" uses only the caller's."""
+    """With "local-task", parallel loops use many threads; with "local-sync", only the caller's."""
 
     def __init__(self, driver: str = "local-task", allocator: Allocator | None = None) -> None:
         if driver not in DRIVERS:
@@ -33,6 +34,10 @@ class Device:
 
     def __repr__(self) -> str:
         return f"Device({self.driver!r})"
+
+
+# The device of the invoker that is calling, which decides whether kernels may use threads.
+CALLING_DEVICE: ContextVar[Device | None] = ContextVar("calling_device", default=None)
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):

@@ -13,7 +13,7 @@ import numpy as np
 from explorer.errors import ArgumentError, did_you_mean
 from explorer.runtime.abi import Abi, read_abi
 from explorer.runtime.conversion import to_python
-from explorer.runtime.device import Device
+from explorer.runtime.device import CALLING_DEVICE, Device
 from explorer.runtime.values import Value, arrays_in
 from explorer.runtime.variant_list import VariantList, pack, pack_untyped, unpack_untyped
 
@@ -65,19 +65,21 @@ class FunctionInvoker:
     def _call_untyped(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if kwargs:
             raise ArgumentError(
-                f"unknown keyword `{next(iter(kwargs))}`: without reflection, no argument has a name"
+                f"unknown keyword `{next(iter(kwargs))}`: the function has no reflection"
             )
         results = unpack_untyped(self._invoke(pack_untyped(args)))
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
     def _invoke(self, arguments: VariantList) -> VariantList:
         results, failure = VariantList(), None
+        token = CALLING_DEVICE.set(self.device)
         try:
             self.context.invoke(self.function, arguments, results)
         except BaseException as error:
             failure = error
             raise
         finally:
+            CALLING_DEVICE.reset(token)
             if self.tracer is not None:
                 self.tracer(TracedCall(self.function, arguments, results, failure))
             del failure  # its traceback holds this frame

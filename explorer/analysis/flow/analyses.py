@@ -1,0 +1,122 @@
+"""Three classical analyses. Each is a direction, a start, a merge and a transfer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explorer.analysis.flow.cfg import BasicBlock, ControlFlowGraph
+from explorer.analysis.flow.solver import Analysis, show_fact
+from explorer.runtime.vm import scalars
+from explorer.runtime.vm.bytecode import Instruction, is_arithmetic
+
+
+def show_registers(registers: frozenset[int]) -> str:
+    return "{" + ", ".join(f"r{register}" for register in sorted(registers)) + "}"
+
+
+def _live_before(block: BasicBlock, live_after: frozenset[int]) -> frozenset[int]:
+    live = set(live_after)
+    for instruction in reversed(block.instructions):
+        if instruction.result is not None:
+            live.discard(instruction.result)
+        live.update(instruction.reads)
+    return live_after if live == live_after else frozenset(live)
+
+
+# The registers whose values some path will read.
+liveness: Analysis[frozenset[int]] = Analysis(
+    "backward", frozenset(), frozenset.union, _live_before, "liveness", show_registers
+)
+
+
+class Definition(NamedTuple):
+    """A write to a register. A parameter's has the position -1."""
+
+    register: int
+    position: int
+
+    def __repr__(self) -> str:
+        return f"r{self.register}@{'entry' if self.position < 0 else self.position}"
+
+
+def _definitions_after(block: BasicBlock, reaching: frozenset[Definition]) -> frozenset[Definition]:
+    last_write = dict.fromkeys(_parameters_set_by(block), -1)
+    for position, instruction in zip(block.positions, block.instructions, strict=True):
+        if instruction.result is not None:
+            last_write[instruction.result] = position
+    surviving = (each for each in reaching if each.register not in last_write)
+    return frozenset((*surviving, *map(Definition._make, last_write.items())))
+
+
+def _parameters_set_by(block: BasicBlock) -> range:
+    return range(len(block.function.params) if block.name == ControlFlowGraph.entry else 0)
+
+
+# The writes that some path has not overwritten.
+reaching_definitions: Analysis[frozenset[Definition]] = Analysis(
+    "forward", frozenset(), frozenset.union, _definitions_after, "reaching definitions"
+)
+
+
+@dataclass(frozen=True)
+class Known:
+    """A scalar that is compared by its bits, so that NaN is itself and 0.0 is not -0.0."""
+
+    value: Any = field(compare=False)
+    bits: tuple[str, bytes] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bits", (self.value.dtype.str, self.value.tobytes()))
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+
+# Each register that has been set holds a `Known` value, or None where it varies.
+Constants = Mapping[int, Known | None]
+
+
+def _merge_constants(a: Constants, b: Constants) -> Constants:
+    return {**a, **b} | {
+        register: None for register in a if b.get(register, a[register]) != a[register]
+    }
+
+
+def _constants_after(block: BasicBlock, before: Constants) -> Constants:
+    known: dict[int, Known | None] = {**before, **dict.fromkeys(_parameters_set_by(block))}
+
+    def value_of(operand: int) -> Known | None:
+        if operand >= 0:
+            return known.get(operand)
+        constant = block.function.constants[operand]
+        return Known(constant) if isinstance(constant, np.generic) else None
+
+    for instruction in block.instructions:
+        if instruction.result is not None:
+            known[instruction.result] = _fold(instruction, [*map(value_of, instruction.operands)])
+    return known
+
+
+def _fold(instruction: Instruction, operands: list[Known | None]) -> Known | None:
+    if instruction.opcode == "move":
+        return operands[0]
+    values = [operand.value for operand in operands if operand is not None]
+    if not is_arithmetic(instruction.opcode) or len(values) < len(operands):
+        return None
+    with np.errstate(all="ignore"):
+        return Known(scalars.meaning(instruction.opcode, *instruction.settings)(*values))
+
+
+def _show_constants(known: Constants) -> str:
+    pairs = (f"r{register}: {show_fact(known[register] or '?')}" for register in sorted(known))
+    return "{" + ", ".join(pairs) + "}"
+
+
+# The registers that hold one value, whichever path was taken.
+constant_propagation: Analysis[Constants] = Analysis(
+    "forward", {}, _merge_constants, _constants_after, "constant propagation", _show_constants
+)

@@ -1,0 +1,160 @@
+"""The worklist algorithm, which solves every dataflow analysis."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from explorer import limits
+from explorer.analysis.flow.cfg import (
+    BasicBlock,
+    ControlFlowGraph,
+    control_flow_graph,
+    reverse_postorder,
+)
+from explorer.errors import ArgumentError, RunError
+
+Fact = TypeVar("Fact")
+VISITS_PER_BLOCK = 500  # on average; an analysis that takes more is taken to be endless
+
+
+def show_fact(fact: Any) -> str:
+    """Sets and dicts in a steady order."""
+    if isinstance(fact, Mapping):
+        return "{" + ", ".join(f"{key}: {fact[key]}" for key in _ordered(fact)) + "}"
+    if isinstance(fact, set | frozenset):
+        return "{" + ", ".join(map(str, _ordered(fact))) + "}"
+    return str(fact)
+
+
+def _ordered(items: Any) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=str)
+
+
+@dataclass(frozen=True)
+class Analysis(Generic[Fact]):
+    """A dataflow analysis. Facts are values: `merge` and `transfer` must not change theirs.
+
+    direction   "forward" or "backward"
+    start       the fact where the flow begins: at the entry, or at each exit
+    merge       `merge(a, b)`: what holds where two paths meet
+    transfer    `transfer(block, fact)`: what holds once the flow has crossed the block
+
+    A block that has not been visited yet has no fact, and merges leave it out. So an analysis
+    that intersects needs no "set of everything" to begin from.
+    """
+
+    direction: str
+    start: Fact
+    merge: Callable[[Fact, Fact], Fact]
+    transfer: Callable[[BasicBlock, Fact], Fact]
+    name: str = "analysis"
+    show: Callable[[Fact], str] = show_fact
+
+    def __post_init__(self) -> None:
+        if self.direction not in ("forward", "backward"):
+            raise ArgumentError(f'a direction is "forward" or "backward", not {self.direction!r}')
+
+
+class Iteration(NamedTuple):
+    """One visit to a block, and the facts at its top and bottom that came of it."""
+
+    block: str
+    before: Any
+    after: Any
+    changed: bool
+    queued: tuple[str, ...]  # the neighbours that it put back on the worklist
+
+
+class State(NamedTuple):
+    """The solver between two iterations. A block that has had no visit has no facts."""
+
+    last: Iteration | None
+    before: dict[str, Any]
+    after: dict[str, Any]
+    worklist: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Solution(Generic[Fact]):
+    """`before` and `after` have the facts at the top and bottom of each block, by name."""
+
+    graph: ControlFlowGraph
+    analysis: Analysis[Fact]
+    before: dict[str, Fact]
+    after: dict[str, Fact]
+    iterations: tuple[Iteration, ...]
+    order: tuple[str, ...]  # the worklist at first
+
+    def state(self, count: int) -> State:
+        """How things stood after `count` iterations."""
+        done = self.iterations[:count]
+        waiting = set(self.order)
+        for iteration in done:
+            waiting.remove(iteration.block)
+            waiting.update(iteration.queued)
+        return State(
+            done[-1] if done else None,
+            {iteration.block: iteration.before for iteration in done},
+            {iteration.block: iteration.after for iteration in done},
+            [name for name in self.order if name in waiting],
+        )
+
+    def replay(self) -> Iterator[State]:
+        """Every state, from the start to the fixed point."""
+        return map(self.state, range(len(self.iterations) + 1))
+
+    def __repr__(self) -> str:
+        show = self.analysis.show
+        lines = [
+            f"{name}:\n    before {show(self.before[name])}\n    after  {show(self.after[name])}"
+            for name in self.graph
+            if name in self.before
+        ]
+        return "\n".join([f"{self.analysis.name}, in {len(self.iterations)} iterations", *lines])
+
+
+def solve(code: Any, analysis: Analysis[Fact]) -> Solution[Fact]:
+    """Visit blocks until no fact changes. `code` is a graph, or what `control_flow_graph` takes.
+
+    A visit merges the facts that flow into a block, and transfers the result across it. If
+    what flows out has changed, the blocks that it flows to need another visit.
+    """
+    graph = control_flow_graph(code)
+    forward = analysis.direction == "forward"
+    # In this order, a block comes after those that flow into it, loops aside.
+    order = reverse_postorder(graph)[:: 1 if forward else -1]
+    rank = {name: index for index, name in enumerate(order)}
+    sources, sinks = (graph.predecessors, graph) if forward else (graph, graph.predecessors)
+    inputs: dict[str, Fact] = {}
+    outputs: dict[str, Fact] = {}
+    worklist, waiting = list(range(len(order))), set(order)
+    iterations: list[Iteration] = []
+    while worklist:
+        limits.poll()
+        if len(iterations) > VISITS_PER_BLOCK * len(order):
+            raise RunError(
+                f"`{analysis.name}` has not settled after {len(iterations):,} iterations",
+                hint="facts must move only one way, and only finitely far: check `merge`",
+            )
+        name = order[heapq.heappop(worklist)]
+        waiting.remove(name)
+        arriving = [outputs[source] for source in sources[name] if source in outputs]
+        inputs[name] = reduce(analysis.merge, arriving) if arriving else analysis.start
+        output = analysis.transfer(graph.blocks[name], inputs[name])
+        changed = name not in outputs or bool(output != outputs[name])
+        outputs[name] = output
+        queued = tuple(s for s in sinks[name] if changed and s in rank and s not in waiting)
+        for sink in queued:
+            heapq.heappush(worklist, rank[sink])
+        waiting.update(queued)
+        top, bottom = (inputs[name], output) if forward else (output, inputs[name])
+        iterations.append(Iteration(name, top, bottom, changed, queued))
+    before, after = (inputs, outputs) if forward else (outputs, inputs)
+    return Solution(graph, analysis, before, after, tuple(iterations), tuple(order))

@@ -1,0 +1,38 @@
+"""Register allocation."""
+
+from dataclasses import replace
+
+from explorer.analysis.flow import assign_registers
+from explorer.backend.bytecode.program import Program
+from explorer.runtime.vm.bytecode import BytecodeFunction, Instruction
+
+
+def allocate_registers(program: Program) -> Program:
+    """Let values that are never needed at the same time share a register.
+
+    Liveness analysis gives each register's live range. Two registers interfere if their ranges
+    overlap. Where the two ends of a `move` do not interfere they are merged, and the move goes:
+    that is how `i = i + 1` comes to update a loop's counter in place. A linear scan then gives
+    each range the lowest number that is free.
+
+    Frames shrink, so calls are quicker. And a tensor is freed when its register is next written,
+    rather than when the function returns.
+    """
+    return Program(tuple(map(_allocate, program.functions)), program.data)
+
+
+def _allocate(function: BytecodeFunction) -> BytecodeFunction:
+    assignment = assign_registers(function)
+    new = assignment.registers
+    kept: list[Instruction] = []
+    new_position = []
+    for old in function.instructions:
+        new_position.append(len(kept))
+        result = None if old.result is None else new[old.result]
+        operands = tuple([new[operand] if operand >= 0 else operand for operand in old.operands])
+        if old.opcode != "move" or operands != (result,):
+            kept.append(old._replace(result=result, operands=operands))
+    for position, each in enumerate(kept):
+        if each.targets:
+            kept[position] = each._replace(targets=tuple(new_position[t] for t in each.targets))
+    return replace(function, register_count=assignment.count, instructions=tuple(kept))

@@ -1,0 +1,68 @@
+"""A short way into the VM, for the calls that an `Executable` makes.
+
+Filling a variant list and taking it apart again costs far more than a small kernel. With no
+tracer to see the lists, the checked values can go straight to the machine. And most calls are
+like the one before: arrays of the same dtypes and shapes need no second check.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy import ndarray
+
+from explorer.runtime.invoker import FunctionInvoker, bind_arguments, python_result
+from explorer.runtime.types import Tensor
+from explorer.runtime.values import Value
+
+
+def specialise(
+    invoker: FunctionInvoker, run: Callable[[Sequence[Value]], Value]
+) -> Callable[..., Any]:
+    """A function that does just what `invoker` does, given how its context would `run` it."""
+    abi = invoker.abi
+    assert abi is not None
+    count = len(abi.params)
+    # Written arrays are checked for overlap, which their shapes say nothing about.
+    only_reads_arrays = not abi.written and all(map(_is_array, abi.params))
+    gives_array = _is_array(abi.result)
+    accepted: list[tuple[int, Any, tuple[int, ...]]] | None = None
+
+    def check(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        nonlocal accepted
+        values = abi.values_of(bind_arguments(abi, args, kwargs))
+        if only_reads_arrays:
+            accepted = [(index, array.dtype, array.shape) for index, array in enumerate(values)]
+        return values
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if accepted is None or kwargs or len(args) != count:
+            args = check(args, kwargs)
+        else:
+            for index, dtype, shape in accepted:
+                arg = args[index]
+                if not (
+                    type(arg) is ndarray
+                    and arg.dtype is dtype
+                    and arg.shape == shape
+                    and arg.flags.carray
+                ):
+                    args = check(args, kwargs)
+                    break
+        result = run(args)
+        # The usual result is a small array that the run has just allocated.
+        if only_reads_arrays and gives_array and result.base is None and result.flags.writeable:
+            for arg in args:
+                if arg is result:
+                    break
+            else:
+                return result
+        return python_result(abi, result, args)
+
+    call.__name__ = call.__qualname__ = invoker.__name__
+    call.__doc__ = invoker.__doc__
+    call.__dict__.update(__signature__=invoker.__signature__, invoker=invoker)
+    return call
+
+
+def _is_array(type: object) -> bool:
+    return isinstance(type, Tensor) and bool(type.shape)

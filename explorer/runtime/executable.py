@@ -1,0 +1,123 @@
+"""A compiled module that is ready to call."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from explorer.errors import ArgumentError
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.context import Context, Instance, Policy
+from explorer.runtime.direct_call import specialise
+from explorer.runtime.exports import Exports
+from explorer.runtime.invoker import FunctionInvoker, bind_arguments, python_result
+from explorer.runtime.module import VmFunction, VmModule
+from explorer.runtime.vm.machine import Machine
+
+if TYPE_CHECKING:
+    from explorer.runtime.vm.recorder import Recording
+
+
+@cache
+def default_instance() -> Instance:
+    """Executables share one instance, and so one store of spare memory."""
+    return Instance()
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One call: its value, and what it cost."""
+
+    value: Any
+    seconds: float
+    kernel_launches: int
+    allocations: int
+    bytes_allocated: int
+
+
+class Executable(Exports):
+    """`exe(*args)` runs the entry function, and `exe["f"](*args)` any export."""
+
+    def __init__(self, module: VmModule, policy: Policy | None = None) -> None:
+        self.module = module
+        self.context = context = Context(default_instance(), policy, [module])
+        machine = context.machine(module, context.threads)
+        functions = {
+            f.name: specialise(FunctionInvoker(context, context.device, f), machine.runner(f.name))
+            for f in module.functions
+        }
+        super().__init__(module.entry, functions)
+
+    def to_bytes(self) -> bytes:
+        """The contents of an `.xvm` file."""
+        return self.module.to_bytes()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an `.xvm` file. A reader sees the old file or the new one, never a part."""
+        from explorer.runtime.xvm import write_atomically
+
+        write_atomically(path, self.to_bytes())
+
+    def measure(self, /, *args: Any, function: str | None = None, **kwargs: Any) -> Measurement:
+        """Call an export, the entry by default, and count what the call does."""
+        export, launches = self._export(function), 0
+
+        def counted(name: str) -> Callable[..., Any]:
+            kernel = self.module.kernel(name, self.context.threads)
+
+            def launch(*args: Any) -> Any:
+                nonlocal launches
+                launches += 1
+                return kernel(*args)
+
+            return launch
+
+        meter = _Meter(self.context.device.allocator)
+        machine = Machine(self.module.bytecode, counted, meter, self.context.policy.call_depth)
+        values = export.abi.values_of(bind_arguments(export.abi, args, kwargs))
+        start = time.perf_counter()
+        result = machine.runner(export.name)(values)
+        seconds = time.perf_counter() - start
+        value = python_result(export.abi, result, values)
+        return Measurement(value, seconds, launches, meter.allocations, meter.bytes_allocated)
+
+    def record(self, /, *args: Any, function: str | None = None, limit: int = 2_000) -> Recording:
+        """Run an export for at most `limit` instructions, and keep the state before each."""
+        from explorer.runtime.vm.recorder import record
+
+        kernel = partial(self.module.kernel, threads=self.context.threads)
+        return record(self._export(function), args, kernel, self.context.policy.call_depth, limit)
+
+    def _export(self, name: str | None) -> VmFunction:
+        if (name := name or self.entry) is None:
+            raise ArgumentError("the module exports no function to call")
+        function: VmFunction = self[name].invoker.function  # type: ignore[attr-defined]
+        return function
+
+
+class _Meter(Allocator):
+    """Counts one call's share of an allocator that other threads may be using."""
+
+    def __init__(self, source: Allocator) -> None:
+        super().__init__()
+        self.source, self.small_bytes = source, 0
+
+    def tensor(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> np.ndarray:
+        array = self.source.tensor(shape, dtype, zeroed)
+        self.allocations += 1
+        self.bytes_allocated += array.nbytes
+        return array
+
+
+def load(path: str | os.PathLike[str] | bytes, threads: int | None = None) -> Executable:
+    """Read an `.xvm` file, or its bytes. It holds native code: trust it like a program."""
+    from explorer.runtime.xvm import read_file
+
+    blob = path if isinstance(path, bytes | bytearray | memoryview) else read_file(path)
+    return Executable(VmModule.from_bytes(blob), Policy(threads=threads))

@@ -1,0 +1,112 @@
+"""A compiled module: bytecode, native code, and a table of the functions that it exports."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from explorer.errors import FormatError
+from explorer.runtime.abi import Abi, read_abi
+from explorer.runtime.vm.bytecode import Bytecode
+
+if TYPE_CHECKING:
+    from explorer.runtime.native import Library, NativeCode
+
+
+class Export(NamedTuple):
+    name: str
+    reflection: Mapping[str, str]
+    doc: str = ""
+
+
+class FunctionSignature(NamedTuple):
+    """The lengths of a function's argument list and result list."""
+
+    argument_count: int
+    result_count: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VmFunction:
+    """One export of a module. A context invokes it."""
+
+    module: VmModule
+    ordinal: int
+    name: str
+    reflection: dict[str, str] = field(default_factory=dict)
+    doc: str = ""
+
+    @cached_property
+    def abi(self) -> Abi:
+        if (abi := read_abi(self.reflection)) is None:
+            raise FormatError(f"the export `{self.name}` has no reflection")
+        return abi
+
+    @property
+    def signature(self) -> FunctionSignature:
+        return FunctionSignature(len(self.abi.params), self.abi.result_count)
+
+    def __repr__(self) -> str:
+        return f"<VmFunction {self.module.name}.{self.name}>"
+
+
+class VmModule:
+    """It holds no state of a run, so any number of contexts may share it."""
+
+    def __init__(
+        self,
+        bytecode: Bytecode,
+        exports: Sequence[Export],
+        entry: str | None = None,
+        native_code: NativeCode | None = None,
+        name: str = "module",
+    ) -> None:
+        self.name, self.bytecode, self.entry, self.native_code = name, bytecode, entry, native_code
+        self.functions = tuple(
+            VmFunction(self, ordinal, export.name, dict(export.reflection), export.doc)
+            for ordinal, export in enumerate(exports)
+        )
+        self._by_name = {function.name: function for function in self.functions}
+        self._libraries: dict[int | None, Library] = {}
+        self._lock = threading.Lock()
+
+    @staticmethod
+    def from_bytes(blob: bytes, name: str | None = None) -> VmModule:
+        """Read the contents of an `.xvm` file. It holds native code: trust it like a program."""
+        from explorer.runtime.xvm import read_module
+
+        module = read_module(blob)
+        module.name = name or module.name
+        return module
+
+    def to_bytes(self) -> bytes:
+        from explorer.runtime.xvm import write_module
+
+        return write_module(self)
+
+    @property
+    def function_names(self) -> list[str]:
+        return list(self._by_name)
+
+    def lookup_function_by_ordinal(self, ordinal: int) -> VmFunction | None:
+        return self.functions[ordinal] if 0 <= ordinal < len(self.functions) else None
+
+    def lookup_function_by_name(self, name: str) -> VmFunction | None:
+        return self._by_name.get(name)
+
+    def kernel(self, name: str, threads: int | None) -> Callable[..., Any]:
+        """A kernel's native code. The first request compiles the module's kernels for this CPU."""
+        from explorer.runtime.native import Library
+
+        if self.native_code is None:
+            raise FormatError(f"the module calls the kernel `{name}`, but has no native code")
+        with self._lock:
+            if threads not in self._libraries:
+                self._libraries[threads] = Library(self.native_code, threads)
+            return self._libraries[threads].kernel(name)
+
+    def __repr__(self) -> str:
+        return f"<VmModule {self.name}: {', '.join(self._by_name)}>"

@@ -1,0 +1,197 @@
+"""What the instructions do, apart from jumps and calls.
+
+Taking an instruction apart costs Python more than carrying it out. So each is decoded once,
+into an action: a closure over its operands' positions that is then run on many frames.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.errors import RunError
+from explorer.runtime.conversion import match_cast
+from explorer.runtime.registry import call_registered
+from explorer.runtime.types import read_type
+from explorer.runtime.values import Ref, Value, Variant, make_tuple, print_values
+from explorer.runtime.vm import scalars
+from explorer.runtime.vm.bytecode import BytecodeFunction, Instruction
+
+if TYPE_CHECKING:
+    from explorer.runtime.vm.machine import Machine
+
+Frame = list[Value]
+Action = Callable[[Frame], None]
+
+
+def gather(operands: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
+    """A function that reads these operands from a frame."""
+    if len(operands) == 1:
+        (only,) = operands
+        return lambda frame: (frame[only],)
+    return operator.itemgetter(*operands) if operands else lambda frame: ()
+
+
+def _apply(function: Callable[..., Value], result: int, operands: Sequence[int]) -> Action:
+    """The action `result = function(*operands)`."""
+    read = gather(operands)
+    a, b, *_ = *operands, 0, 0
+
+    def unary(frame: Frame) -> None:
+        frame[result] = function(frame[a])
+
+    def binary(frame: Frame) -> None:
+        frame[result] = function(frame[a], frame[b])
+
+    def general(frame: Frame) -> None:
+        frame[result] = function(*read(frame))
+
+    return {1: unary, 2: binary}.get(len(operands), general)
+
+
+def _move(result: int, source: int) -> Action:
+    def move(frame: Frame) -> None:
+        frame[result] = frame[source]
+
+    return move
+
+
+def _build(make: Callable[[Any], Value], result: int, operands: Sequence[int]) -> Action:
+    """The action `result = make(operands)`."""
+    read = gather(operands)
+
+    def build(frame: Frame) -> None:
+        frame[result] = make(read(frame))
+
+    return build
+
+
+def _allocate(
+    machine: Machine, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool, result: int
+) -> Action:
+    """Allocate a tensor whose shape is known. For a small one, that is all in NumPy's hands."""
+    allocator = machine.allocator
+    nbytes = math.prod(shape) * dtype.itemsize
+    make: Any = np.zeros if zeroed else np.empty
+
+    def small(frame: Frame) -> None:
+        allocator.allocations += 1
+        allocator.bytes_allocated += nbytes
+        frame[result] = make(shape, dtype)
+
+    def large(frame: Frame) -> None:
+        frame[result] = allocator.tensor(shape, dtype, zeroed)
+
+    return small if 0 < nbytes < allocator.small_bytes and min(shape, default=1) > 0 else large
+
+
+def _view(storage: np.ndarray, shape: Sequence[Any], dtype: np.dtype[Any], zeroed: bool) -> Value:
+    try:
+        if -1 in shape:  # which NumPy would take as "whatever fits"
+            raise ValueError
+        view: np.ndarray = np.ndarray(shape, dtype, storage)
+    except (TypeError, ValueError):
+        raise RunError(
+            f"a tensor of {dtypes.from_numpy(dtype)}{[*map(int, shape)]} does not fit "
+            f"in a storage of {storage.size} bytes"
+        ) from None
+    if zeroed:
+        view.fill(0)
+    return view
+
+
+def _write_ref(cell: Ref, value: Value) -> None:
+    cell.value = value
+
+
+def _assert(condition: Value, message: str) -> None:
+    if not condition:
+        raise RunError(f"assertion failed: {message}" if message else "assertion failed")
+
+
+def _sizes(names: Sequence[str], values: Sequence[Value]) -> dict[str, int]:
+    """The dimensions that are named in a type follow the other operands."""
+    return dict(zip(names, map(int, values[len(values) - len(names) :]), strict=True))
+
+
+def decode(machine: Machine, function: BytecodeFunction, instruction: Instruction) -> Action:
+    opcode, operands = instruction.opcode, instruction.operands
+    # A result that nobody wants goes to the spare slot after the registers.
+    result = function.register_count if instruction.result is None else instruction.result
+    allocator, data = machine.allocator, machine.data
+
+    def apply(meaning: Callable[..., Value]) -> Action:
+        return _apply(meaning, result, operands)
+
+    def build(make: Callable[[Any], Value]) -> Action:
+        return _build(make, result, operands)
+
+    def copy(tensor: Value) -> Value:
+        copied = allocator.tensor(tensor.shape, tensor.dtype, False)
+        copied[...] = tensor
+        return copied
+
+    match opcode, *instruction.settings:
+        case ("move",):
+            return _move(result, operands[0])
+        case "make_tuple", "tuple", _:
+            return build(tuple)
+        case "make_tuple", spelling, keys:
+            return build(lambda fields: make_tuple(fields, spelling, keys))
+        case "get_field", index:
+            return apply(operator.itemgetter(index))
+        case "make_data", name:
+            return build(lambda fields: Variant(name, fields))
+        case "has_tag", name:
+            return apply(lambda value: value.name == name)
+        case "get_data_field", index:
+            return apply(lambda value: value.fields[index])
+        case "make_closure", name:
+            return build(machine.closure_maker(name))
+        case ("make_ref",):
+            return apply(Ref)
+        case ("read_ref",):
+            return apply(operator.attrgetter("value"))
+        case ("write_ref",):
+            return apply(_write_ref)
+        case "get_dim", axis:
+            zero = np.int64(0)  # adding to one is the quickest way to make an i64
+            return apply(lambda tensor: zero + tensor.shape[axis])
+        case ("alloc_tensor", _, _) | ("alloc_storage",):
+            name, zeroed = instruction.settings or ("u8", False)
+            dtype = dtypes.NUMPY[name]
+            if max(operands, default=-1) < 0:
+                shape = tuple(int(function.constants[operand]) for operand in operands)
+                return _allocate(machine, shape, dtype, zeroed, result)
+            size = operator.index
+            return build(lambda sizes: allocator.tensor(tuple(map(size, sizes)), dtype, zeroed))
+        case "view_storage", name, zeroed:
+            dtype = dtypes.NUMPY[name]
+            return build(lambda values: _view(values[0], values[1:], dtype, zeroed))
+        case ("copy_tensor",):
+            return apply(copy)
+        case ("to_buffer",):
+            return apply(np.asarray)
+        case ("to_scalar",):
+            return apply(operator.itemgetter(()))
+        case "call_kernel", name, None:
+            return apply(machine.kernel(name))
+        case "call_kernel", name, returns:
+            kernel, scalar = machine.kernel(name), dtypes.NUMPY[returns].type
+            return build(lambda args: scalar(kernel(*args)))
+        case "call_packed", symbol, record, names:
+            type, count = read_type(record), len(operands) - len(names)
+            return build(lambda v: call_registered(symbol, v[:count], type, data, _sizes(names, v)))
+        case "match_cast", record, names:
+            type = read_type(record)
+            return build(lambda values: match_cast(values[0], type, data, _sizes(names, values)))
+        case "assert", message:
+            return apply(lambda condition: _assert(condition, message))
+        case "print", format:
+            return build(lambda values: print_values(values, format))
+    return apply(scalars.meaning(opcode, *instruction.settings))

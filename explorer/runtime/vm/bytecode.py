@@ -1,0 +1,157 @@
+"""The bytecode: instructions over numbered registers.
+
+A function's arguments arrive in its first registers. An operand that is 0 or more names a
+register, and a negative one a constant: -1 is the function's last constant. A frame is the
+registers followed by the constants, so `frame[operand]` reads either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from explorer.errors import ArgumentError, did_you_mean
+from explorer.runtime.values import Value
+from explorer.runtime.vm.scalars import SCALAR_OPERATIONS
+from explorer.source import Spans
+
+
+class Instruction(NamedTuple):
+    """`result = opcode operands`. `settings` are what is fixed at compile time."""
+
+    opcode: str
+    result: int | None = None
+    operands: tuple[int, ...] = ()
+    settings: tuple[Any, ...] = ()
+    targets: tuple[int, ...] = ()  # the positions that it may jump to
+    spans: Spans = ()
+    note: str = ""  # the variable that it computes
+
+    @property
+    def reads(self) -> tuple[int, ...]:
+        """The registers among the operands."""
+        return tuple([operand for operand in self.operands if operand >= 0])
+
+    @property
+    def ends_block(self) -> bool:
+        """Does control never pass on to the next instruction?"""
+        return self.opcode in TERMINATORS
+
+
+class Opcode(NamedTuple):
+    operands: range  # how many it takes
+    settings: tuple[str, ...]  # the kind of each: see `verifier.py`
+    doc: str
+    gives_value: bool = True
+    targets: int = 0
+
+
+def _exactly(count: int) -> range:
+    return range(count, count + 1)
+
+
+_ANY, _SOME = range(2**31), range(1, 2**31)
+_ONE, _TWO = _exactly(1), _exactly(2)
+
+# fmt: off
+OPCODES: dict[str, Opcode] = {
+    "move": Opcode(_ONE, (), "Copies a register or a constant. A tensor is shared, not copied."),
+
+    "jump": Opcode(_exactly(0), (), "Goes on at the label.", False, 1),
+    "branch": Opcode(_ONE, (), "Goes to the first label if true, else to the second.", False, 2),
+    "call": Opcode(_ANY, ("function",), "Pushes a frame, and runs a function in it."),
+    "call_closure": Opcode(_SOME, (), "Calls a closure: its captured values, then the arguments."),
+    "tail_call": Opcode(_ANY, ("function",), "Runs a function in place of this frame.", False),
+    "tail_call_closure": Opcode(_SOME, (), "Runs a closure in place of this frame.", False),
+    "return": Opcode(_ONE, (), "Pops the frame, and gives the value to the caller.", False),
+
+    "make_tuple": Opcode(_ANY, ("spelling", "names"), "Builds a tuple, fixed list or record."),
+    "get_field": Opcode(_ONE, ("index",), "Takes one field of a tuple."),
+    "make_data": Opcode(_ANY, ("text",), "Applies a constructor to its fields."),
+    "has_tag": Opcode(_ONE, ("text",), "Was this value made by that constructor?"),
+    "get_data_field": Opcode(_ONE, ("index",), "Takes one field of a constructor's value."),
+    "make_closure": Opcode(_ANY, ("function",), "Pairs a function with its first arguments."),
+    "make_ref": Opcode(_ONE, (), "Makes a mutable cell."),
+    "read_ref": Opcode(_ONE, (), "Reads a cell."),
+    "write_ref": Opcode(_TWO, (), "Writes the second operand into a cell.", False),
+
+    "get_dim": Opcode(_ONE, ("index",), "A tensor's size along one axis, as an i64."),
+    "alloc_tensor": Opcode(_ANY, ("dtype", "flag"), "Allocates a tensor of the operands' shape."),
+    "alloc_storage": Opcode(_ONE, (), "Allocates that many bytes, for tensors to take turns in."),
+    "view_storage": Opcode(_SOME, ("dtype", "flag"), "Lays a tensor at the start of a storage."),
+    "copy_tensor": Opcode(_ONE, (), "Copies a tensor into memory of its own."),
+    "to_buffer": Opcode(_ONE, (), "Puts a scalar in memory, for a kernel that takes a buffer."),
+    "to_scalar": Opcode(_ONE, (), "Reads a tensor of rank 0, for a kernel that takes a scalar."),
+
+    "call_kernel": Opcode(_ANY, ("text", "result"), "Runs a kernel's native code."),
+    "call_packed": Opcode(_ANY, ("text", "type", "names"), "Calls a registered Python function."),
+    "match_cast": Opcode(_SOME, ("type", "names"), "Gives the value, or fails if its type differs."),
+    "assert": Opcode(_ONE, ("text",), "Fails with the message unless the operand is true.", False),
+    "print": Opcode(_ANY, ("format",), "Prints the operands.", False),
+
+    "cast": Opcode(_ONE, ("dtype", "dtype"), "Converts a scalar from one dtype to another."),
+}
+# fmt: on
+OPCODES |= {
+    name: Opcode(_exactly(operation.arity), ("dtype",), f"On scalars: {operation.doc}.")
+    for name, operation in SCALAR_OPERATIONS.items()
+}
+TERMINATORS = frozenset({"jump", "branch", "return", "tail_call", "tail_call_closure"})
+CALLS = frozenset({"call", "call_closure"})
+
+
+def is_arithmetic(opcode: str) -> bool:
+    return opcode == "cast" or opcode in SCALAR_OPERATIONS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BytecodeFunction:
+    name: str
+    params: tuple[str, ...]
+    register_count: int
+    instructions: tuple[Instruction, ...]
+    constants: tuple[Value, ...] = ()  # NumPy scalars, read-only arrays and `()`
+    spans: Spans = ()
+
+    @cached_property
+    def labels(self) -> Mapping[int, str]:
+        """A name for each position that is jumped to."""
+        targets = sorted({target for each in self.instructions for target in each.targets})
+        return {target: f"L{number}" for number, target in enumerate(targets, 1)}
+
+    def __repr__(self) -> str:
+        from explorer.runtime.vm.disassembler import disassemble
+
+        return "\n".join(text for text, _ in disassemble(self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bytecode:
+    """A module's functions. `data` has its data types, as `types.read_data` takes them."""
+
+    functions: tuple[BytecodeFunction, ...]
+    data: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def by_name(self) -> Mapping[str, BytecodeFunction]:
+        return {function.name: function for function in self.functions}
+
+    @cached_property
+    def kernels(self) -> tuple[str, ...]:
+        """The kernels that are called."""
+        calls = (i for f in self.functions for i in f.instructions if i.opcode == "call_kernel")
+        return tuple(dict.fromkeys(call.settings[0] for call in calls))
+
+    def __getitem__(self, name: str) -> BytecodeFunction:
+        if name not in self.by_name:
+            hint = did_you_mean(str(name), self.by_name) or f"it has: {', '.join(self.by_name)}"
+            raise ArgumentError(f"the bytecode has no function `{name}`", hint=hint)
+        return self.by_name[name]
+
+    def __iter__(self) -> Iterator[BytecodeFunction]:
+        return iter(self.functions)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.functions))

@@ -1,0 +1,237 @@
+"""The dispatch loop.
+
+A function is cut into blocks: straight runs of actions, each ended by a jump, call or return.
+Frames are Python lists, and the call stack is a list of them, so a program may recurse far
+deeper than Python does. A machine keeps nothing about a run, so threads may share it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from explorer import limits
+from explorer.errors import ExplorerError, RunError
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.types import read_data
+from explorer.runtime.values import Closure, Value
+from explorer.runtime.vm.actions import Action, Frame, decode, gather
+from explorer.runtime.vm.bytecode import CALLS, Bytecode, BytecodeFunction, is_arithmetic
+
+BLOCKS_PER_POLL = range(256)
+STACK_SLOTS = 2**27  # a gigabyte: with very large frames, this limits the depth too
+
+# The frames of the callers, each with the block whose call it waits on.
+Stack = list[tuple["Block", Frame]]
+# Given a function and a position in it, an action to run before the instruction there.
+Probe = Callable[[BytecodeFunction, int], Action]
+
+
+class Block:
+    """`actions`, and then the instruction at `end`, whose opcode is `exit`."""
+
+    __slots__ = (
+        "actions",
+        "callee",
+        "end",
+        "exit",
+        "function",
+        "operand",
+        "otherwise",
+        "positions",
+        "read_arguments",
+        "result",
+        "then",
+    )
+
+    function: BytecodeFunction
+    actions: tuple[Action, ...]
+    positions: tuple[int, ...]  # of the instruction that each action came from
+    end: int
+    exit: str
+    operand: int  # the condition, the closure or the value to return
+    read_arguments: Callable[[Frame], tuple[Value, ...]]
+    callee: Code
+    result: int
+    then: Block  # where a jump goes, or where a call returns to
+    otherwise: Block
+
+
+class Code:
+    """A function that is ready to run. A new frame is its arguments followed by `rest`."""
+
+    __slots__ = ("depth_limit", "entry", "rest")
+
+    def __init__(self, function: BytecodeFunction, call_depth: int) -> None:
+        unset = function.register_count - len(function.params) + 1
+        self.rest = (None,) * unset + function.constants
+        self.entry = Block()
+        self.depth_limit = min(call_depth, STACK_SLOTS // (len(function.params) + len(self.rest)))
+
+
+class VmClosure(Closure):
+    __slots__ = ("captured", "code")
+
+    def __init__(self, code: Code, captured: tuple[Value, ...]) -> None:
+        self.code, self.captured = code, captured
+
+    def apply(self, args: Sequence[Value]) -> Value:
+        return _execute_quietly(self.code, (*self.captured, *args))
+
+
+def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Value:
+    """Run a function to its end."""
+    stack = [] if stack is None else stack
+    frame, block, action = [*args, *code.rest], code.entry, None
+    try:
+        while True:
+            for _ in BLOCKS_PER_POLL:
+                for action in block.actions:
+                    action(frame)
+                exit = block.exit
+                if exit == "branch":
+                    block = block.then if frame[block.operand] else block.otherwise
+                    continue
+                if exit == "jump":
+                    block = block.then
+                    continue
+                action = None
+                if exit == "return":
+                    value = frame[block.operand]
+                elif exit == "call" or exit == "tail_call":
+                    code = block.callee
+                    if exit == "call":
+                        stack.append((block, frame))
+                        if len(stack) >= code.depth_limit:
+                            raise _too_deep(code)
+                    frame, block = [*block.read_arguments(frame), *code.rest], code.entry
+                    continue
+                elif type(closure := frame[block.operand]) is VmClosure:
+                    code = closure.code
+                    if exit == "call_closure":
+                        stack.append((block, frame))
+                        if len(stack) >= code.depth_limit:
+                            raise _too_deep(code)
+                    frame = [*closure.captured, *block.read_arguments(frame), *code.rest]
+                    block = code.entry
+                    continue
+                else:  # a function from Python, or from the interpreter
+                    value = closure.apply(block.read_arguments(frame))
+                    if exit == "call_closure":
+                        stack.append((block, frame))
+                if not stack:
+                    return value
+                block, frame = stack.pop()
+                frame[block.result] = value
+                block = block.then
+            action = None
+            limits.poll()
+    except Exception as error:
+        stack.clear()  # the traceback would keep every frame's tensors alive
+        raise _located(error, block, action)  # noqa: B904
+
+
+# Integers wrap and floats overflow without a word. Saying so takes longer than a small kernel.
+_execute_quietly = np.errstate(all="ignore")(execute)
+
+
+def _too_deep(code: Code) -> RunError:
+    return RunError(
+        f"calls went deeper than the limit of {code.depth_limit:,} frames",
+        hint="is there a recursion with no base case? A tail call takes no frame",
+    )
+
+
+def _located(error: Exception, block: Block, action: Action | None) -> Exception:
+    """The error, with the source line of the instruction that was running."""
+    position = block.end if action is None else block.positions[block.actions.index(action)]
+    instruction = block.function.instructions[position]
+    if not isinstance(error, ExplorerError):
+        cause, name = error, block.function.name
+        error = RunError(f"`{instruction.opcode}` in `{name}` failed: {cause!r}")
+        error.__cause__ = cause
+    return error.locate(instruction.spans)
+
+
+class Machine:
+    """Bytecode, joined to an allocator and to its kernels' native code."""
+
+    def __init__(
+        self,
+        bytecode: Bytecode,
+        kernel: Callable[[str], Callable[..., Any]],
+        allocator: Allocator,
+        call_depth: int = limits.CALL_DEPTH,
+        probe: Probe | None = None,
+    ) -> None:
+        self.kernel, self.allocator, self.probe = kernel, allocator, probe
+        self.data = read_data(bytecode.data)
+        self._codes = {function.name: Code(function, call_depth) for function in bytecode}
+        for function in bytecode:
+            self._cut_into_blocks(function)
+        opcodes = {each.opcode for function in bytecode for each in function.instructions}
+        may_warn = any(is_arithmetic(name) or name.endswith("call_closure") for name in opcodes)
+        self._execute = _execute_quietly if may_warn else execute
+
+    def runner(self, name: str) -> Callable[..., Value]:
+        """A function that runs `name` on a sequence of run-time values."""
+        return partial(self._execute, self._codes[name])
+
+    def closure_maker(self, name: str) -> Callable[[tuple[Value, ...]], Closure]:
+        return partial(VmClosure, self._codes[name])
+
+    def _cut_into_blocks(self, function: BytecodeFunction) -> None:
+        instructions = function.instructions
+        after_calls = (at + 1 for at, each in enumerate(instructions) if each.opcode in CALLS)
+        blocks = {start: Block() for start in (*function.labels, *after_calls)}
+        blocks[0] = self._codes[function.name].entry
+        for start, block in blocks.items():
+            self._fill(block, function, start, blocks)
+        if self.probe is None:
+            for block in blocks.values():
+                _absorb_jump(block)
+
+    def _fill(
+        self, block: Block, function: BytecodeFunction, start: int, blocks: dict[int, Block]
+    ) -> None:
+        steps: list[tuple[Action, int]] = []
+        for position in range(start, len(function.instructions)):
+            instruction = function.instructions[position]
+            if position > start and position in blocks:  # control falls into another block
+                block.exit, block.then = "jump", blocks[position]
+                break
+            if self.probe is not None:
+                steps.append((self.probe(function, position), position))
+            if not (instruction.ends_block or instruction.opcode in CALLS):
+                steps.append((decode(self, function, instruction), position))
+                continue
+            block.exit, operands = instruction.opcode, instruction.operands
+            if instruction.settings:
+                block.callee = self._codes[instruction.settings[0]]
+            elif operands:
+                block.operand, operands = operands[0], operands[1:]
+            block.read_arguments = gather(operands)
+            if instruction.targets:
+                block.then = blocks[instruction.targets[0]]
+                block.otherwise = blocks[instruction.targets[-1]]
+            elif instruction.opcode in CALLS:
+                unused = instruction.result is None
+                block.result = function.register_count if unused else instruction.result  # type: ignore[assignment]
+                block.then = blocks[position + 1]
+            break
+        block.function, block.end = function, position
+        block.actions = tuple([action for action, _ in steps])
+        block.positions = tuple([position for _, position in steps])
+
+
+def _absorb_jump(block: Block) -> None:
+    """A jump to a short test becomes that test, so a round of a loop is one block, not two."""
+    test = block.then if block.exit == "jump" else None
+    if test is not None and test.exit == "branch" and len(test.actions) <= 8:
+        block.actions += test.actions
+        block.positions += test.positions
+        block.exit, block.end, block.operand = test.exit, test.end, test.operand
+        block.then, block.otherwise = test.then, test.otherwise
