@@ -1,0 +1,193 @@
+from explorer import ir
+from explorer.analysis.effects import effects_in
+from explorer.ir.traversal import attr_dims
+from explorer.ir.types import type_dims
+from explorer.passes.base import module_pass
+from explorer.passes.remarks import remark
+
+
+@module_pass(level="graph", required=True)
+def lambda_lift(module: ir.Module) -> ir.Module:
+    """Move each local function to the top level, and pass it what it used to capture.
+
+    Before:
+        def main(x: f32[4], y: f32[4]):
+            def shift(v: f32[4]) -> f32[4]:
+                return v + y
+            return shift(x), shift
+
+    After:
+        def _main_shift(y: f32[4], v: f32[4]) -> f32[4]:
+            return v + y
+
+        def main(x: f32[4], y: f32[4]):
+            shift = make_closure(_main_shift, (y,))
+            return _main_shift(y, x), shift
+
+    Closures capture by value, so a captured variable can as well be an argument. A call of a known
+    function passes those arguments itself, which is why a loop needs no closure and stays a tail
+    call. Only a function that is handed on as a value is packed up with them, by `make_closure`.
+    """
+    names = ir.NameSupply(module.functions)
+    definitions: list[ir.Definition] = []
+    for definition in module.definitions:
+        if isinstance(definition, ir.Function):
+            lifter = _Lifter(definition, module, names)
+            definition = ir.transform(definition, lifter.rewrite)
+            definitions += lifter.lifted
+            if lifter.lifted:
+                definition = lifter.without_unused_closures(definition)
+        definitions.append(definition)
+    return module.with_definitions(definitions)
+
+
+class _Lifter:
+    """Lifts the local functions of one top-level function, innermost first."""
+
+    def __init__(self, top: ir.Function, module: ir.Module, names: ir.NameSupply) -> None:
+        self.top, self.module = top, module
+        bindings = list(ir.all_bindings(top))
+        self.functions = {b.var: b.value for b in bindings if isinstance(b.value, ir.Function)}
+        self.globals = {
+            var: ir.GlobalVar(names.fresh(f"_{top.name.lstrip('_')}_{var.name.strip('_') or 'fn'}"))
+            for var in self.functions
+        }
+        self.sizes = _known_sizes(bindings) if self.functions else {}
+        self.recomputed: dict[ir.Var, list[ir.Var]] = {}
+        self.captures = self._captures()
+        self.lifted: list[ir.Function] = []
+
+    def _captures(self) -> dict[ir.Var, list[ir.Var]]:
+        """What each function needs from outside. To call another, it needs that one's too."""
+        needs = {var: dict.fromkeys(self._free_vars(var)) for var in self.functions}
+        changed = True
+        while changed:
+            changed = False
+            for needed in needs.values():
+                count = len(needed)
+                for other in [var for var in needed if var in needs]:
+                    needed.update({var: None for var in needs[other] if var not in needs})
+                changed = changed or len(needed) > count
+        captures = {}
+        for var, needed in needs.items():
+            values = [each for each in needed if each not in needs]
+            # A dimension comes before the types that mention it.
+            typed = (*values, var)
+            dimensions = dict.fromkeys(dim for each in typed for dim in type_dims(each.type))
+            captures[var] = list(dimensions | dict.fromkeys(values))
+        return captures
+
+    def _free_vars(self, var: ir.Var) -> list[ir.Var]:
+        """A parameter hides that `k` is `n + 1`. Where types depend on knowing that, the function
+        takes `n` and works out `k` again."""
+        function = self.functions[var]
+        free = ir.free_vars(function)
+        known = [each for each in free if each in self.sizes]
+        self.recomputed[var] = known = known if known and self._computes_shapes(function) else []
+        sources = [source for each in known for source in ir.dims.variables(self.sizes[each])]
+        return [each for each in (*free, *sources) if each not in known]
+
+    def _computes_shapes(self, function: ir.Function) -> bool:
+        for node in ir.post_order(function):
+            if isinstance(node, ir.Call) and any(
+                dim in self.sizes for dim in attr_dims(tuple(node.attrs.values()))
+            ):
+                return True
+            if isinstance(node, ir.GlobalVar) and _takes_a_dimension(self.module[node.name]):
+                return True
+        return False
+
+    def rewrite(self, node: ir.Node) -> ir.Node | None:
+        match node:
+            case ir.Call(ir.Var() as callee, args) if callee in self.functions:
+                args = (*self.captures[callee], *args)
+                return ir.evolve(node, callee=self.globals[callee], args=args)
+            case ir.Call(ir.Var() as callee, args):
+                pure = effects_in(self.top, self.module).is_pure(node)
+                invoke = "invoke_pure_closure" if pure else "invoke_closure"
+                remark(
+                    "invoke", f"`{callee.name}` is a closure, so it is called by `{invoke}`", node
+                )
+                return ir.call(invoke, callee, *args, returns=node.type, spans=node.spans)
+            case ir.Binding(var, ir.Function() as function):
+                self._lift(var, function)
+                return ir.evolve(node, value=self._closure(var))
+        return None
+
+    def _closure(self, var: ir.Var) -> ir.Expr:
+        function, captures = self.globals[var], self.captures[var]
+        return ir.call("make_closure", function, *captures) if captures else function
+
+    def _lift(self, var: ir.Var, function: ir.Function) -> None:
+        function = self.without_unused_closures(function)
+        captures, name = self.captures[var], self.globals[var].name
+        outer = [each for each in ir.free_vars(function) if each in self.functions]
+        prologue = [
+            *(ir.Binding(size, ir.from_dim(self.sizes[size])) for size in self.recomputed[var]),
+            *(ir.Binding(other, self._closure(other)) for other in outer),
+        ]
+        assert isinstance(var.type, ir.FuncType)
+        lifted = ir.evolve(
+            ir.with_attr(function, "impure", None),  # this is inferred afresh
+            name=name,
+            params=(*captures, *function.params),
+            body=ir.evolve(function.body, bindings=(*prologue, *function.body.bindings)),
+            result_type=var.type.result,
+            type=None,
+        )
+        fresh = ir.Substitution(fresh=ir.bound_vars(lifted))
+        for each in (*captures, *(binding.var for binding in prologue)):
+            fresh.values[each] = ir.Var(each.name, fresh.type(each.type), spans=each.spans)
+        self.lifted.append(fresh(lifted))
+        listed = ", ".join(f"`{each.name}`" for each in captures)
+        how = f"takes {listed} as arguments" if captures else "captures nothing"
+        remark("lift", f"`{var.name}` is now `{name}`, and {how}", function, function=self.top.name)
+
+    def without_unused_closures(self, function: ir.Function) -> ir.Function:
+        """A function that is only ever called needs no closure."""
+        uses = ir.use_counts(function)
+
+        def drop(node: ir.Node) -> tuple[()] | None:
+            if isinstance(node, ir.Binding) and node.var in self.functions:
+                if not uses[node.var]:
+                    return ()
+                remark("closure", f"`{node.var.name}` is used as a value, so it is a closure", node)
+            return () if isinstance(node, ir.Dataflow) and not node.bindings else None
+
+        return ir.transform(function, drop)
+
+
+def _known_sizes(bindings: list[ir.Binding]) -> dict[ir.Var, ir.Dim]:
+    """The `i64` variables that are plain arithmetic, which types see through."""
+    sizes: dict[ir.Var, ir.Dim] = {}
+
+    def lookup(var: ir.Var) -> ir.Dim:
+        return sizes[var] if var in sizes else ir.dims.of(var)
+
+    for binding in bindings:
+        size = ir.to_dim(binding.value, lookup)
+        if size is not None and _is_small(size):
+            sizes[binding.var] = size
+    return sizes
+
+
+def _is_small(size: ir.Dim, budget: int = 8) -> bool:
+    """Arithmetic that is no shape, such as a long run of squarings, would grow without bound."""
+    terms = ir.dims.terms(size)
+    return len(terms) <= budget and all(
+        abs(coefficient) < 2**63
+        and len(monomial) <= budget
+        and all(
+            _is_small(operand, budget // 2)
+            for atom in monomial
+            if isinstance(atom, ir.dims.Apply)
+            for operand in (atom.left, atom.right)
+        )
+        for monomial, coefficient in terms.items()
+    )
+
+
+def _takes_a_dimension(definition: ir.Definition) -> bool:
+    params = definition.interface.params if isinstance(definition, ir.Kernel) else definition.params
+    types = (*(param.type for param in params), definition.result_type)
+    return any(dim in params for type in types for dim in type_dims(type))

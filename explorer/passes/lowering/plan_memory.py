@@ -1,0 +1,169 @@
+import heapq
+import math
+from bisect import bisect_left, insort
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from explorer import ir
+from explorer.analysis.liveness import Lifetime, arms, buffer_lifetimes, timeline
+from explorer.passes.base import function_pass
+from explorer.passes.lowering._prerequisites import refuse_in_dataflow, too_early
+from explorer.passes.lowering.rewrite_kernel_calls import DESTINATION_PASSING
+from explorer.passes.remarks import remark
+
+
+@function_pass(on=ir.Function, level="lowering")
+def plan_memory(function: ir.Function, module: ir.Module) -> ir.Function:
+    """Let tensors that are never needed at the same time share one piece of storage.
+
+    Before:
+        @kernel
+        def double(A: f32[n], B: f32[n]):
+            for i in range(n):
+                B[i] = A[i] * 2
+
+        @force_pure
+        def main(x: f32[n]):
+            a = alloc_tensor(f32[n])
+            double(x, a)
+            b = alloc_tensor(f32[n])
+            double(a, b)
+            c = alloc_tensor(f32[n])
+            double(b, c)
+            d = alloc_tensor(f32[n])
+            double(c, d)
+            return d
+
+    After:
+        @kernel
+        def double(A: f32[n], B: f32[n]):
+            for i in range(n):
+                B[i] = A[i] * 2
+
+        @force_pure
+        def main(x: f32[n]):
+            storage = alloc_storage(4 * n)
+            a = view_storage(storage, f32[n])
+            double(x, a)
+            b = alloc_tensor(f32[n])
+            double(a, b)
+            c = view_storage(storage, f32[n])
+            double(b, c)
+            d = alloc_tensor(f32[n])
+            double(c, d)
+            return d
+
+    A tensor is needed until the last use of anything that may hold it: another name, a tuple, a
+    closure, or the result of a call that was given it. One that outlives the function, as a result
+    does, keeps memory of its own. Symbolic sizes can be compared when one is a multiple of the
+    other, as `2048 * m` and `40 * m` are, whatever `m` turns out to be.
+    """
+    nodes = ir.post_order(function)
+    allocating = False
+    for node in nodes:
+        if (name := ir.op_name(node)) in DESTINATION_PASSING:
+            reason = f"this `{name}` still hides its allocation"
+            raise too_early("plan_memory", "rewrite_kernel_calls", reason, node)
+        allocating = allocating or name == "alloc_tensor"
+    if not allocating:
+        return function
+    refuse_in_dataflow("plan_memory", function, ("alloc_tensor",))
+    homes: dict[ir.Var, _Storage] = {}
+    for each in nodes:
+        if isinstance(each, ir.Function):
+            for storage in _plan(each, module):
+                _explain(storage)
+                if len(storage.tenants) > 1:
+                    homes.update((tenant.var, storage) for tenant in storage.tenants)
+    return ir.transform(function, lambda node: _move_in(node, homes)) if homes else function
+
+
+@dataclass(eq=False)
+class _Storage:
+    """Its size is `count * unit` bytes. It can be named until the time `visible_until`."""
+
+    count: int
+    unit: ir.Dim
+    visible_until: int
+    tenants: list[Lifetime] = field(default_factory=list)
+    var: ir.Var = field(default_factory=lambda: ir.Var("storage", ir.STORAGE))
+
+
+def _split_size(nbytes: ir.Dim) -> tuple[int, ir.Dim]:
+    """A size as a number times a unit. Sizes with one unit compare by their numbers."""
+    count = math.gcd(*ir.dims.terms(nbytes).values())
+    return count, nbytes // count
+
+
+def _plan(function: ir.Function, module: ir.Module) -> list[_Storage]:
+    """Go through the tensors in order, and put each in the free storage that fits it best."""
+    bindings = timeline(function)
+    block_ends = _block_ends(function, bindings)
+    storages: list[_Storage] = []
+    busy: list[tuple[int, int, _Storage]] = []  # a heap, by the time until which each is in use
+    free: dict[ir.Dim, list[_Storage]] = defaultdict(list)  # by unit, and in order of size
+    for tensor in buffer_lifetimes(function, module):
+        if ir.op_name(bindings[tensor.start].value) != "alloc_tensor" or tensor.nbytes == 0:
+            continue
+        if tensor.escapes:
+            message = f"`{tensor.var.name}` may outlive the call, so it keeps its own memory"
+            remark("share_storage", message, tensor.spans, applied=False)
+            continue
+        while busy and busy[0][0] < tensor.start:
+            *_, vacated = heapq.heappop(busy)
+            insort(free[vacated.unit], vacated, key=lambda storage: storage.count)
+        count, unit = _split_size(tensor.nbytes)
+        storage = _take_best(free[unit], count, tensor.start)
+        if storage is None:
+            storages.append(storage := _Storage(count, unit, block_ends[tensor.var]))
+        storage.count = max(storage.count, count)
+        storage.tenants.append(tensor)
+        heapq.heappush(busy, (tensor.end, tensor.start, storage))
+    return storages
+
+
+def _take_best(free: list[_Storage], count: int, time: int) -> _Storage | None:
+    """The smallest that is large enough, or else the largest, which will have to grow."""
+    while free:
+        index = bisect_left(free, count, key=lambda storage: storage.count)
+        storage = free.pop(min(index, len(free) - 1))
+        if storage.visible_until >= time:
+            return storage
+    return None
+
+
+def _block_ends(function: ir.Function, bindings: list[ir.Binding]) -> dict[ir.Var, int]:
+    """For each variable, the time of the last binding that can name it."""
+    last_inside = {binding: time for time, binding in enumerate(bindings)}
+    ends: dict[ir.Var, int] = {}
+    for block in ir.post_order(function):  # inner blocks first
+        own = list(block.flat_bindings()) if isinstance(block, ir.Block) else []
+        if own and own[-1] in last_inside:
+            inner = [arm for arm in arms(own[-1].value) if arm.bindings]
+            end = ends[next(inner[-1].flat_bindings()).var] if inner else last_inside[own[-1]]
+            ends.update((binding.var, end) for binding in own)
+    return ends
+
+
+def _explain(storage: _Storage) -> None:
+    first, *others = storage.tenants
+    if not others:
+        message = f"nothing of a like size is needed only before or only after `{first.var.name}`"
+        remark("share_storage", message, first.spans, applied=False)
+    for previous, tenant in zip(storage.tenants, others, strict=False):
+        message = f"`{tenant.var.name}` reuses the storage of `{previous.var.name}`, which is dead"
+        remark("share_storage", message, tenant.spans)
+
+
+def _move_in(node: ir.Node, homes: dict[ir.Var, _Storage]) -> list[ir.Binding] | None:
+    if not isinstance(node, ir.Binding) or node.var not in homes:
+        return None
+    assert isinstance(node.value, ir.Call)
+    storage, spans = homes[node.var], node.value.spans
+    view = ir.evolve(
+        node, value=ir.call("view_storage", storage.var, spans=spans, **node.value.attrs)
+    )
+    if storage.tenants[0].var is not node.var:
+        return [view]
+    allocation = ir.call("alloc_storage", nbytes=storage.count * storage.unit, spans=spans)
+    return [ir.Binding(storage.var, allocation, spans=node.spans), view]

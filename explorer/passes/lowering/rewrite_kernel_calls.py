@@ -1,0 +1,130 @@
+from explorer import ir
+from explorer.analysis.aliases import inplace_indices
+from explorer.analysis.buffers import written_params
+from explorer.analysis.inplace import needed_copies, with_copies
+from explorer.passes.base import module_pass
+from explorer.passes.lowering._prerequisites import refuse_in_dataflow, too_early
+from explorer.passes.remarks import brief, remark
+
+DESTINATION_PASSING = ("call_kernel", "call_kernel_inplace", "call_dps_packed")
+
+
+@module_pass(level="lowering", required=True)
+def rewrite_kernel_calls(module: ir.Module) -> ir.Module:
+    """Allocate each kernel's outputs in the open, and call the kernel directly.
+
+    Before:
+        @kernel
+        def double(A: f32[n], B: f32[n]):
+            for i in range(n):
+                B[i] = A[i] * 2
+
+        @force_pure
+        def main(x: f32[n]):
+            y = call_kernel(double, (x,), f32[n])
+            return y
+
+    After:
+        @kernel
+        def double(A: f32[n], B: f32[n]):
+            for i in range(n):
+                B[i] = A[i] * 2
+
+        @force_pure
+        def main(x: f32[n]):
+            y = alloc_tensor(f32[n])
+            double(x, y)
+            return y
+
+    Nobody else holds a new tensor, so to fill it is the same as to make a value. An in-place call
+    allocates nothing for an output that replaces an input. If anything else could still see that
+    input, or if the kernel writes an input that it was only meant to read, it is given a copy.
+    """
+    for function in module.definitions:
+        if isinstance(function, ir.Function):
+            refuse_in_dataflow("rewrite_kernel_calls", function, DESTINATION_PASSING)
+    _explain_copies(module)
+    explicit = with_copies(module)
+    result = explicit.with_definitions(
+        ir.transform(definition, lambda node: _rewrite(node, module))
+        if isinstance(definition, ir.Function)
+        else definition
+        for definition in explicit.definitions
+    )
+    _check_purity_is_settled(explicit, result)
+    return result
+
+
+def _explain_copies(module: ir.Module) -> None:
+    copies = needed_copies(module)
+    for binding in ir.all_bindings(module) if copies else ():
+        for position, reason in copies.get(binding.var, {}).items():
+            assert isinstance(binding.value, ir.Call)
+            message = f"{brief(binding.value.args[position])} is copied first: {reason}"
+            remark("in_place", message, binding, applied=False)
+
+
+def _check_purity_is_settled(before: ir.Module, after: ir.Module) -> None:
+    """A function that was not marked `@force_pure` turns impure here. Does any code mind?"""
+    turned = {
+        function.name
+        for function in after.definitions
+        if function is not before[function.name] and not function.attrs.get("force_pure")
+    }
+    for function in after.definitions if turned else ():
+        for node in ir.post_order(function):
+            is_declared = isinstance(node, ir.Function) and node.attrs.get("pure")
+            if is_declared or isinstance(node, ir.Dataflow):
+                called = [n.name for n in ir.post_order(node) if isinstance(n, ir.GlobalVar)]
+                if turned & ir.reachable(
+                    after, [*called, function.name] if is_declared else called
+                ):
+                    reason = "this must be pure, and a direct call of a kernel is not"
+                    raise too_early("rewrite_kernel_calls", "remove_purity_checking", reason, node)
+
+
+def _rewrite(node: ir.Node, module: ir.Module) -> list[ir.Binding | ir.Dataflow] | None:
+    if not isinstance(node, ir.Binding) or ir.op_name(node.value) not in DESTINATION_PASSING:
+        return None
+    var, call = node.var, node.value
+    assert isinstance(call, ir.Call)
+    types = call.attrs["out"]
+    places = inplace_indices(call) if "inplace" in call.attrs else (-1,) * len(types)
+    builder = ir.BlockBuilder(call.spans or node.spans)
+    kernel, args = None, list(call.args)
+    if "symbol" not in call.attrs:
+        callee = args.pop(0)
+        assert isinstance(callee, ir.GlobalVar)
+        kernel = module[callee.name]
+        assert isinstance(kernel, ir.Kernel)
+        for position in sorted(written_params(kernel, module) - set(places)):
+            if position < len(args):
+                message = (
+                    f"`{kernel.name}` writes its input {brief(args[position])}: it gets a copy"
+                )
+                remark("protect_input", message, call)
+                args[position] = builder.bind(ir.call("copy_tensor", args[position]))
+
+    zeroed = kernel is None or not kernel.attrs.get("writes_all")
+    outputs: list[ir.Expr] = []
+    fresh: list[ir.Expr] = []
+    for index, (place, type) in enumerate(zip(places, types, strict=True)):
+        if place >= 0:
+            remark("in_place", f"output {index} is written over {brief(args[place])}", call)
+            outputs.append(args[place])
+            continue
+        allocation = ir.call("alloc_tensor", type=type, zeroed=zeroed, spans=builder.spans)
+        output = var if len(types) == 1 else ir.Var(f"{var.name}_{index}", type, spans=var.spans)
+        builder.add(ir.Binding(output, allocation, spans=node.spans))
+        remark("allocate", f"`{output.name}` is allocated as {type}, and passed last", call)
+        outputs.append(output)
+        fresh.append(output)
+
+    if kernel is None:
+        builder.bind(ir.call("call_packed", *args, *fresh, symbol=call.attrs["symbol"]), "_")
+    else:
+        builder.bind(ir.call(ir.GlobalVar(kernel.name), *args, *fresh), "_")
+    if outputs[0] is not var:
+        value = outputs[0] if len(outputs) == 1 else ir.make_tuple(outputs)
+        builder.add(ir.evolve(node, value=value))
+    return builder.items
