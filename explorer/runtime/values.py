@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any, Self
@@ -85,8 +86,6 @@ class Variant:
         return _render(self, _python_parts)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Variant:
-        from copy import deepcopy
-
         def copy(value: Value) -> Nested:
             if id(value) in memo or not isinstance(value, Variant):
                 return deepcopy(value, memo)
@@ -136,10 +135,12 @@ def linked_list(items: Sequence[Value]) -> Variant:
     return rest
 
 
-def list_items(value: Variant) -> list[Value] | None:
+def list_items(value: Variant, limit: int | None = None) -> list[Value] | None:
     """The items of a chain of `Cons` that ends in `Nil()`, or None for any other data."""
-    items = []
+    items: list[Value] = []
     while isinstance(value, Variant) and value.name == "Cons" and len(value.fields) == 2:
+        if len(items) == limit:
+            return items
         item, value = value.fields
         items.append(item)
     ends = isinstance(value, Variant) and value.name == "Nil" and not value.fields
@@ -241,14 +242,20 @@ def _render(root: Any, layout_of: Callable[[Any], _Layout | str], limit: int | N
     return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
 
 
-def show(value: Value, limit: int | None = None) -> str:
+def _show_leaf(value: Value) -> str:
+    if isinstance(value, Closure):
+        return "<function>"
+    return str(value[()] if isinstance(value, np.ndarray) else value)
+
+
+def show(value: Value, limit: int | None = None, leaf: Callable[[Value], str] = _show_leaf) -> str:
     """A value as `print` writes it, cut to `limit` characters."""
     refs_seen: set[int] = set()
     improper: set[int] = set()
 
     def layout_of(value: Value) -> _Layout | str:
         if isinstance(value, Variant):
-            if id(value) not in improper and (items := list_items(value)) is not None:
+            if id(value) not in improper and (items := list_items(value, limit)) is not None:
                 return "[", None, items, "]"
             if value.name == "Cons" and value.fields:
                 improper.add(id(value.fields[-1]))  # so that the chain is walked once
@@ -258,16 +265,16 @@ def show(value: Value, limit: int | None = None) -> str:
                 return "ref(...)"  # it may hold itself
             refs_seen.add(id(value))
             return "ref(", None, (value.value,), ")"
-        if isinstance(value, Closure):
-            return "<function>"
-        if isinstance(value, np.ndarray) and not value.shape:
-            value = value[()]
-        return _container_parts(value) or str(value)
+        return _container_parts(value) or leaf(value)
 
     return _render(value, layout_of, limit)
 
 
-def print_values(values: Sequence[Value], format: Sequence[str | None] | None = None) -> None:
-    """The language's `print`. `format` has strings, and None where each value goes."""
+def printed_line(values: Sequence[Value], format: Sequence[str | None] | None = None) -> str:
+    """What `print` writes. `format` has strings, and None where each value goes."""
     shown = map(show, values)
-    print(*(shown if format is None else [next(shown) if s is None else s for s in format]))
+    return " ".join(shown if format is None else [next(shown) if s is None else s for s in format])
+
+
+def print_values(values: Sequence[Value], format: Sequence[str | None] | None = None) -> None:
+    print(printed_line(values, format))

@@ -18,7 +18,7 @@ Graph = Mapping[N, Iterable[N]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BasicBlock:
-    """Instructions that always run together: control enters at the first, and leaves at the last."""
+    """Instructions that always run together: control enters at the first and leaves at the last."""
 
     name: str
     function: BytecodeFunction
@@ -117,7 +117,7 @@ def reverse_postorder(graph: Graph[N]) -> list[N]:
     finished = []
     visit(next(iter(graph)))
     while stack:
-        node, successors = stack[-1]
+        _, successors = stack[-1]
         if not successors:
             finished.append(stack.pop()[0])
         elif (successor := successors.pop()) not in seen:

@@ -87,7 +87,7 @@ OPCODES: dict[str, Opcode] = {
 
     "call_kernel": Opcode(_ANY, ("text", "result"), "Runs a kernel's native code."),
     "call_packed": Opcode(_ANY, ("text", "type", "names"), "Calls a registered Python function."),
-    "match_cast": Opcode(_SOME, ("type", "names"), "Gives the value, or fails if its type differs."),
+    "match_cast": Opcode(_SOME, ("type", "names"), "Gives the value, if it has that type."),
     "assert": Opcode(_ONE, ("text",), "Fails with the message unless the operand is true.", False),
     "print": Opcode(_ANY, ("format",), "Prints the operands.", False),
 

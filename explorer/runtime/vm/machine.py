@@ -63,12 +63,12 @@ class Block:
 class Code:
     """A function that is ready to run. A new frame is its arguments followed by `rest`."""
 
-    __slots__ = ("depth_limit", "entry", "rest")
+    __slots__ = ("depth_limit", "entry", "name", "rest")
 
     def __init__(self, function: BytecodeFunction, call_depth: int) -> None:
         unset = function.register_count - len(function.params) + 1
         self.rest = (None,) * unset + function.constants
-        self.entry = Block()
+        self.name, self.entry = function.name, Block()
         self.depth_limit = min(call_depth, STACK_SLOTS // (len(function.params) + len(self.rest)))
 
 
@@ -147,7 +147,7 @@ def _too_deep(code: Code) -> RunError:
 
 def _located(error: Exception, block: Block, action: Action | None) -> Exception:
     """The error, with the source line of the instruction that was running."""
-    position = block.end if action is None else block.positions[block.actions.index(action)]
+    position = dict(zip(block.actions, block.positions, strict=True)).get(action, block.end)  # type: ignore[arg-type]
     instruction = block.function.instructions[position]
     if not isinstance(error, ExplorerError):
         cause, name = error, block.function.name
@@ -166,8 +166,10 @@ class Machine:
         allocator: Allocator,
         call_depth: int = limits.CALL_DEPTH,
         probe: Probe | None = None,
+        write_line: Callable[[str], None] = print,
     ) -> None:
         self.kernel, self.allocator, self.probe = kernel, allocator, probe
+        self.write_line = write_line
         self.data = read_data(bytecode.data)
         self._codes = {function.name: Code(function, call_depth) for function in bytecode}
         for function in bytecode:

@@ -1,0 +1,169 @@
+"""Recording a run, so that a debugger can step through it in either direction.
+
+The real machine runs, with a probe before each instruction. A snapshot holds only text, so it
+keeps no tensor alive, and a later write to one does not change the past.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from explorer.errors import RunError
+from explorer.limits import Stopped
+from explorer.runtime.allocator import Allocator
+from explorer.runtime.buffers import describe
+from explorer.runtime.invoker import owner, python_result
+from explorer.runtime.values import Value, show
+from explorer.runtime.vm.actions import Action, Frame
+from explorer.runtime.vm.bytecode import BytecodeFunction
+from explorer.runtime.vm.disassembler import show_instruction
+from explorer.runtime.vm.machine import Machine, Stack, VmClosure
+from explorer.source import Spans
+
+if TYPE_CHECKING:
+    from explorer.runtime.module import VmFunction
+
+SHOWN_REGISTERS = 128
+SHOWN_FRAMES = 16
+SHOWN_BUFFERS = 64
+SHOWN_ELEMENTS = 6
+SHOWN_CHARACTERS = 100
+
+
+class Place(NamedTuple):
+    function: str
+    position: int
+
+
+class LiveBuffer(NamedTuple):
+    number: int  # allocations count from 1
+    nbytes: int
+    type: str
+    allocated_at: Place
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The machine just before it runs the instruction at `function` and `position`."""
+
+    function: str
+    position: int
+    instruction: str
+    spans: Spans
+    registers: tuple[str | None, ...]  # None for one that is not set
+    callers: tuple[Place, ...]  # the nearest first
+    depth: int
+    buffers: tuple[LiveBuffer, ...]
+    live_bytes: int
+    printed: int  # how many lines of the recording's `output` there are so far
+
+
+@dataclass
+class Recording(Sequence[Snapshot]):
+    """The steps of a run, which gave `value`, or raised `error`, or was cut short."""
+
+    steps: list[Snapshot] = field(default_factory=list, repr=False)
+    output: list[str] = field(default_factory=list)
+    value: Any = None
+    error: RunError | None = None
+    truncated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.steps[index]
+
+
+class _Full(RunError):
+    """The recording has as many steps as it may."""
+
+
+class _Recorder(Allocator):
+    """It stands in for the allocator too, to see each buffer come and go."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self.small_bytes, self.step_limit = 0, limit
+        self.recording = Recording()
+        self.stack: Stack = []
+        self.live: dict[int, LiveBuffer] = {}
+
+    def tensor(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> np.ndarray:
+        array = super().tensor(shape, dtype, True)  # or what is shown would vary from run to run
+        step = self.recording.steps[-1]
+        place = Place(step.function, step.position)
+        self.live[id(array)] = LiveBuffer(self.allocations, array.nbytes, describe(array), place)
+        weakref.finalize(array, self.live.pop, id(array), None)
+        return array
+
+    def show_leaf(self, value: Value) -> str:
+        if isinstance(value, VmClosure):
+            return f"<{value.code.name} with {len(value.captured)} captured>"
+        if not isinstance(value, np.ndarray):
+            return str(value)
+        buffer = self.live.get(owner(value))
+        items = [*map(str, value.flat[:SHOWN_ELEMENTS]), *["…"] * (value.size > SHOWN_ELEMENTS)]
+        return f"{describe(value)}{f' #{buffer.number}' if buffer else ''} [{', '.join(items)}]"
+
+    def probe(self, function: BytecodeFunction, position: int) -> Action:
+        def snapshot(frame: Frame) -> None:
+            if len(self.recording) >= self.step_limit:
+                raise _Full("the recording is full")
+            self.recording.steps.append(self.snapshot(function, position, frame))
+
+        return snapshot
+
+    def snapshot(self, function: BytecodeFunction, position: int, frame: Frame) -> Snapshot:
+        instruction = function.instructions[position]
+        registers = tuple(
+            None if value is None else show(value, SHOWN_CHARACTERS, self.show_leaf)
+            for value in frame[: min(function.register_count, SHOWN_REGISTERS)]
+        )
+        callers = [Place(block.function.name, block.end) for block, _ in self.stack[-SHOWN_FRAMES:]]
+        buffers = list(self.live.values())
+        return Snapshot(
+            function.name,
+            position,
+            show_instruction(function, instruction),
+            instruction.spans,
+            registers,
+            tuple(reversed(callers)),
+            len(self.stack) + 1,
+            tuple(buffers[-SHOWN_BUFFERS:]),
+            sum(buffer.nbytes for buffer in buffers),
+            len(self.recording.output),
+        )
+
+
+def record(
+    function: VmFunction,
+    args: Sequence[Any],
+    kernel: Callable[[str], Callable[..., Any]],
+    call_depth: int,
+    limit: int,
+) -> Recording:
+    """The caller's arrays are left as they are, even by a function that writes them."""
+    recorder = _Recorder(limit)
+    recording = recorder.recording
+    values = function.abi.values_of(deepcopy(args) if function.abi.written else args)
+    bytecode = function.module.bytecode
+    machine = Machine(
+        bytecode, kernel, recorder, call_depth, recorder.probe, recording.output.append
+    )
+    try:
+        result = machine.runner(function.name)(values, recorder.stack)
+        recording.value = python_result(function.abi, result, values)
+    except _Full:
+        recording.truncated = True
+    except Stopped:
+        raise
+    except RunError as error:
+        recording.error = error.with_traceback(None)
+    return recording

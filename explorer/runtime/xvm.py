@@ -1,0 +1,202 @@
+"""The `.xvm` file: a zip of JSON, `.npy` arrays and LLVM bitcode. docs/runtime.md has the layout.
+
+Members are stored uncompressed and undated, in a fixed order, so one module always gives the
+same bytes, and no file can unpack into more than its own size. The zip's comment is the SHA-256
+of all that comes before it. That catches damage. It is no defence against a forger.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import math
+import os
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.errors import ExplorerError, FormatError
+from explorer.runtime.module import Export, VmModule
+from explorer.runtime.vm.encoding import decode_bytecode, encode_bytecode
+from explorer.runtime.vm.verifier import verify
+
+FORMAT, VERSION = "explorer.xvm", 1
+MANIFEST, BYTECODE, NATIVE = "manifest.json", "bytecode.json", "native/"
+_DIGEST_LENGTH = 64
+_RECOMPILE = "compile the program again"
+
+
+def write_module(module: VmModule) -> bytes:
+    record, arrays = encode_bytecode(module.bytecode)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": module.name,
+        "entry": module.entry,
+        "exports": [
+            {"name": f.name, "reflection": f.reflection, "doc": f.doc} for f in module.functions
+        ],
+    }
+    members = {
+        MANIFEST: json.dumps(manifest, indent=1).encode(),
+        BYTECODE: json.dumps(record).encode(),
+    }
+    for index, array in enumerate(arrays):
+        np.save(file := io.BytesIO(), array.astype(array.dtype.newbyteorder("<")))
+        members[_constant_name(index)] = file.getvalue()
+    native = module.native_code.to_files() if module.native_code else {}
+    return seal(members | {NATIVE + name: native[name] for name in sorted(native)})
+
+
+def seal(members: dict[str, bytes]) -> bytes:
+    """The zip of these members, with its checksum."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = bytes(_DIGEST_LENGTH)
+        for name, content in members.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o644 << 16  # the same on every system
+            archive.writestr(entry, content)
+    body = file.getvalue()[:-_DIGEST_LENGTH]
+    return body + _digest(body)
+
+
+def _digest(body: bytes | memoryview) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
+
+
+def _constant_name(index: int) -> str:
+    return f"constants/{index}.npy"
+
+
+def read_module(blob: bytes) -> VmModule:
+    if not isinstance(blob, bytes | bytearray | memoryview):
+        hint = "for a path, use `ex.load`"
+        raise FormatError(f"a module is read from bytes, not a {type(blob).__name__}", hint=hint)
+    try:
+        return _read_module(bytes(blob))
+    except ExplorerError:
+        raise
+    except Exception as error:  # zipfile, json and NumPy each have many ways to object
+        message = f"the module is corrupt: {type(error).__name__}: {error!s:.200}"
+        raise FormatError(message, hint=_RECOMPILE) from error
+
+
+def _read_module(blob: bytes) -> VmModule:
+    if not blob.startswith(b"PK"):
+        found = "it is not a zip" if blob else "it is empty"
+        hint = "make one with `exe.save(path)`, or `explorer compile`"
+        raise FormatError(f"this is not an .xvm file: {found}", hint=hint)
+    if not zipfile.is_zipfile(io.BytesIO(blob)):
+        raise FormatError("the file is truncated or corrupt: its end is missing", hint=_RECOMPILE)
+    with zipfile.ZipFile(io.BytesIO(blob)) as archive:
+        # The version comes first, since a later one may change all the rest.
+        manifest = _read_manifest(archive, len(blob))
+        if _digest(memoryview(blob)[:-_DIGEST_LENGTH]) != blob[-_DIGEST_LENGTH:]:
+            raise FormatError("the file is corrupt: its checksum is wrong", hint=_RECOMPILE)
+        entries = archive.infolist()
+        if sum(entry.file_size for entry in entries) > len(blob) or any(
+            entry.compress_type != zipfile.ZIP_STORED for entry in entries
+        ):
+            raise FormatError(
+                "the file's members are compressed or overlap, and an .xvm's never do"
+            )
+        members = {entry.filename: archive.read(entry) for entry in entries}
+    arrays: list[np.ndarray] = []
+    while (name := _constant_name(len(arrays))) in members:
+        arrays.append(_read_array(name, members[name]))
+    bytecode = decode_bytecode(json.loads(members[BYTECODE]), arrays)
+    verify(bytecode)
+    exports = [Export(e["name"], e["reflection"], str(e["doc"])) for e in manifest["exports"]]
+    native = _read_native(members) if bytecode.kernels else None
+    module = VmModule(bytecode, exports, manifest["entry"], native, str(manifest["name"]))
+    _check_exports(module)
+    return module
+
+
+def _read_manifest(archive: zipfile.ZipFile, file_size: int) -> dict[str, Any]:
+    if MANIFEST not in archive.namelist():
+        raise FormatError(f"this is not an .xvm file: it is a zip with no {MANIFEST}")
+    entry = archive.getinfo(MANIFEST)
+    usual = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if not usual or entry.file_size > max(file_size, 2**20):
+        raise FormatError(f"the file's {MANIFEST} is compressed, and an .xvm's never is")
+    with archive.open(entry) as file:
+        manifest = json.loads(file.read(entry.file_size))
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise FormatError(f"this is not an .xvm file: its {MANIFEST} is another program's")
+    version = manifest.get("version")
+    if type(version) is int and version > VERSION:
+        raise FormatError(
+            f"the file has format version {version}, which is newer than this release's {VERSION}",
+            hint=f"upgrade jupyter-compiler-explorer, or {_RECOMPILE}",
+        )
+    if version != VERSION:
+        raise FormatError(f"the file has the unknown format version {version!r:.20}")
+    return manifest
+
+
+def _read_array(name: str, content: bytes) -> np.ndarray:
+    # `np.load` would believe the header, and allocate whatever it claims.
+    np.lib.format.read_magic(file := io.BytesIO(content))
+    shape, column_major, dtype = np.lib.format.read_array_header_1_0(file)
+    known, start = dtypes.from_numpy(dtype), file.tell()
+    if known is None or column_major or math.prod(shape) * dtype.itemsize != len(content) - start:
+        raise FormatError(f"{name} is not a row-major tensor of the size that it claims")
+    array = np.frombuffer(content[start:], dtype).reshape(shape).astype(dtypes.NUMPY[known])
+    array.flags.writeable = False
+    return array
+
+
+def _read_native(members: dict[str, bytes]) -> Any:
+    from explorer.runtime.native import NativeCode
+
+    names = (name for name in members if name.startswith(NATIVE))
+    return NativeCode.from_files({name.removeprefix(NATIVE): members[name] for name in names})
+
+
+def _check_exports(module: VmModule) -> None:
+    if module.entry is not None and module.entry not in module.function_names:
+        raise FormatError(f"the entry {module.entry!r:.40} is not an export")
+    for export in module.functions:
+        function = module.bytecode.by_name.get(export.name)
+        if function is None or len(function.params) != export.signature.argument_count:
+            raise FormatError(f"the export {export.name!r:.40} has no bytecode that fits it")
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except FileNotFoundError as error:
+        raise MissingFile(f"there is no file {os.fspath(path)!r}") from error
+    except OSError as error:
+        raise FormatError(f"cannot read {os.fspath(path)!r}: {error.strerror}") from error
+
+
+class MissingFile(FormatError, FileNotFoundError):
+    """The path names no file."""
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Write beside the target, and rename once the bytes are on the disk."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():  # a pipe or a device must not be renamed over
+        target.write_bytes(content)
+        return
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
