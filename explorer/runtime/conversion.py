@@ -237,7 +237,7 @@ class Checker:
         return [value[key] for key in type.keys]
 
     def _list(self, value: Any, type: Type, part: Type, place: Place) -> Nested:
-        items = list_items(value) if isinstance(value, Variant) else value
+        items: Any = list_items(value) if isinstance(value, Variant) else value
         if not isinstance(items, _SEQUENCES) and not np.ndim(items):
             raise self._mismatch(place, f"a list, {type}", value)
         return linked_list((yield from self._several(items, [part] * len(items), place)))

@@ -40,7 +40,7 @@ class Device:
 CALLING_DEVICE: ContextVar[Device | None] = ContextVar("calling_device", default=None)
 
 
-class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
+class DeviceArray:
     """A tensor on a device. Passing it to a function moves no data."""
 
     def __init__(

@@ -136,6 +136,7 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
         copied[...] = tensor
         return copied
 
+    zeroed: Any
     match opcode, *instruction.settings:
         case ("move",):
             return _move(result, operands[0])

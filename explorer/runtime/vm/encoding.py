@@ -35,9 +35,7 @@ def encode_bytecode(bytecode: Bytecode) -> tuple[dict[str, Any], list[np.ndarray
             "params": function.params,
             "registers": function.register_count,
             "constants": [*map(constant, function.constants)],
-            "instructions": [
-                each._replace(spans=spans(each.spans)) for each in function.instructions
-            ],  # type: ignore[arg-type]
+            "instructions": [(*i[:5], spans(i.spans), i.note) for i in function.instructions],
         }
         for function in bytecode
     ]

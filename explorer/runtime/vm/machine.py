@@ -85,7 +85,8 @@ class VmClosure(Closure):
 def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Value:
     """Run a function to its end."""
     stack = [] if stack is None else stack
-    frame, block, action = [*args, *code.rest], code.entry, None
+    frame: Frame = [*args, *code.rest]
+    block, action = code.entry, None
     try:
         while True:
             for _ in BLOCKS_PER_POLL:

@@ -81,7 +81,7 @@ def _count_fault(instruction: Instruction, bytecode: Bytecode) -> str | None:
         case "call_packed", _, _, names:
             fits = count >= len(names)
         case "print", format:
-            fits = format is None or count == format.count(None)
+            fits = format is None or count == sum(item is None for item in format)
         case _:
             fits = True
     return None if fits else f"gives `{instruction.opcode}` {count} operand(s)"

@@ -1,0 +1,68 @@
+"""Control flow, dataflow analysis and register allocation, on the compiler's own bytecode.
+
+graph = flow.control_flow_graph(ex.trace(source)["emit_bytecode"], "main")
+flow.step_through(graph, flow.liveness)
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from explorer.analysis.flow import (
+    Analysis,
+    BasicBlock,
+    ControlFlowGraph,
+    Solution,
+    assign_registers,
+    constant_propagation,
+    control_flow_graph,
+    dominance_frontiers,
+    dominator_tree,
+    interference_graph,
+    live_ranges,
+    liveness,
+    natural_loops,
+    reaching_definitions,
+    reverse_postorder,
+    solve,
+)
+from explorer.views.flow import (
+    draw_control_flow,
+    draw_dominators,
+    draw_interference,
+    draw_live_ranges,
+    draw_solution,
+)
+
+if TYPE_CHECKING:
+    from explorer.notebook.solver_widget import SolverWidget
+
+__all__ = [
+    "Analysis",
+    "BasicBlock",
+    "ControlFlowGraph",
+    "Solution",
+    "assign_registers",
+    "constant_propagation",
+    "control_flow_graph",
+    "dominance_frontiers",
+    "dominator_tree",
+    "draw_control_flow",
+    "draw_dominators",
+    "draw_interference",
+    "draw_live_ranges",
+    "draw_solution",
+    "interference_graph",
+    "live_ranges",
+    "liveness",
+    "natural_loops",
+    "reaching_definitions",
+    "reverse_postorder",
+    "solve",
+    "step_through",
+]
+
+
+def step_through(code: Any, analysis: Analysis[Any]) -> "SolverWidget":
+    """A widget that shows `solve(code, analysis)` one iteration at a time."""
+    from explorer.notebook.solver_widget import SolverWidget
+
+    return SolverWidget(solve(code, analysis))

@@ -1,0 +1,171 @@
+"""Drawings of the classical analyses: control flow, dominators, dataflow facts and registers."""
+
+from __future__ import annotations
+
+import colorsys
+import textwrap
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import Any
+
+from explorer.analysis import flow
+from explorer.errors import ArgumentError
+from explorer.runtime.vm.disassembler import show_instruction
+from explorer.views.drawing import MARK_STYLES, Drawing, label, new_drawing, shorten
+
+# Graphviz takes minutes on much more than this, and nobody could read the result.
+MAX_NODES = 400
+MAX_EDGES = 1_500
+MAX_CELLS = 40_000
+BLOCK_LINES = 30
+WIDTH = 60
+
+# Given a block's name: the lines to write above and below its code, and its node's attributes.
+Decorate = Callable[[str], tuple[Sequence[str], Sequence[str], dict[str, str]]]
+
+
+def _check_size(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        hint = "draw a smaller function, or print the analysis instead"
+        raise ArgumentError(
+            f"{count:,} {what} are too many to draw: the limit is {limit:,}", hint=hint
+        )
+
+
+def _code_lines(block: flow.BasicBlock) -> list[str]:
+    if not block.positions:
+        return [f"r{index} = {name}" for index, name in enumerate(block.function.params)]
+    lines = [f"{at}: {line}" for at, line in zip(block.positions, block.lines, strict=True)]
+    if len(lines) > BLOCK_LINES:
+        half = BLOCK_LINES // 2
+        lines[half:-half] = [f"… {len(lines) - 2 * half} more"]
+    return lines
+
+
+def _draw_blocks(graph: flow.ControlFlowGraph, decorate: Decorate) -> Drawing:
+    _check_size(len(graph), MAX_NODES, "blocks")
+    tree, drawing = flow.dominator_tree(graph), new_drawing(ranksep="0.3")
+    for name, block in graph.blocks.items():
+        above, below, attributes = decorate(name)
+        code = [f"  {shorten(line, WIDTH)}" for line in _code_lines(block)]
+        drawing.node(name, label(f"{name}:", *above, *code, *below, left=True), **attributes)
+    for name, successors in graph.items():
+        texts = (" true", " false") if len(successors) == 2 else ("",)
+        for successor, text in zip(successors, texts, strict=False):
+            back = {"style": "dashed"} if tree.dominates(successor, name) else {}
+            drawing.edge(name, successor, text, **back)
+    return drawing
+
+
+def draw_control_flow(code: Any, function: str | None = None) -> Drawing:
+    """The basic blocks. Back edges are dashed, and each loop's header lists its body."""
+    graph = flow.control_flow_graph(code, function)
+    loops = {loop.header: loop for loop in flow.natural_loops(graph)}
+
+    def decorate(name: str) -> tuple[list[str], list[str], dict[str, str]]:
+        if name not in loops:
+            return [], [], {}
+        body = ", ".join(block for block in graph if block in loops[name].body)
+        return _wrapped(f"loop: {body}"), [], {"peripheries": "2"}
+
+    return _draw_blocks(graph, decorate)
+
+
+def draw_dominators(code: Any, function: str | None = None) -> Drawing:
+    """The dominator tree, with each block's dominance frontier. A dict of successors will do."""
+    graph = code if isinstance(code, dict) else flow.control_flow_graph(code, function)
+    tree, frontiers = flow.dominator_tree(graph), flow.dominance_frontiers(graph)
+    _check_size(len(frontiers), MAX_NODES, "blocks")
+    ids = {node: f"n{index}" for index, node in enumerate(frontiers)}
+    drawing = new_drawing()
+    for node, frontier in frontiers.items():
+        members = ", ".join(str(member) for member in sorted(frontier, key=list(ids).index))
+        drawing.node(ids[node], label(str(node), *_wrapped(f"frontier: {{{members}}}")))
+    drawing.edges((ids[parent], ids[node]) for node, parent in tree.parent.items())
+    return drawing
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, WIDTH, subsequent_indent="    ", max_lines=6, placeholder=" …")
+
+
+def draw_solution(solution: flow.Solution[Any], iteration: int | None = None) -> Drawing:
+    """The facts at each block's top and bottom: at the fixed point, or after some iterations.
+
+    The block that was just visited has a double outline, and those that wait a dashed one.
+    """
+    state = solution.state(len(solution.iterations) if iteration is None else iteration)
+    visited = state.last.block if state.last and iteration is not None else None
+
+    def decorate(name: str) -> tuple[list[str], list[str], dict[str, str]]:
+        above, below = (
+            _wrapped(f"{side} {solution.analysis.show(facts[name]) if name in facts else '·'}")
+            for side, facts in (("before", state.before), ("after ", state.after))
+        )
+        waiting = {"style": "rounded,filled,dashed"} if name in state.worklist else {}
+        return above, below, (MARK_STYLES["changed"] if name == visited else {}) | waiting
+
+    return _draw_blocks(solution.graph, decorate)
+
+
+def _colour(number: int) -> str:
+    """Pale colours, a golden angle apart."""
+    parts = colorsys.hls_to_rgb((0.58 + number * 0.382) % 1, 0.82, 0.7)
+    return "#" + "".join(f"{round(part * 255):02x}" for part in parts)
+
+
+def _names(assignment: flow.RegisterAssignment) -> dict[int, str]:
+    notes = {each.result: each.note for each in assignment.function.instructions}
+    known = notes | dict(enumerate(assignment.function.params))
+    return {register: shorten(known.get(register, ""), 12) for register in assignment.ranges}
+
+
+def draw_interference(code: Any, function: str | None = None) -> Drawing:
+    """An edge joins registers that are live at once. Each shows the one that it is given."""
+    graph = flow.control_flow_graph(code, function)
+    assignment = flow.assign_registers(graph)
+    _check_size(len(assignment.ranges), MAX_NODES, "registers")
+    neighbours, names = flow.interference_graph(graph), _names(assignment)
+    edges = [(f"r{a}", f"r{b}") for a in neighbours for b in sorted(neighbours[a]) if a < b]
+    _check_size(len(edges), MAX_EDGES, "edges")
+    drawing = new_drawing(overlap="false", splines="true", sep="+12", start="1")
+    drawing.engine = "neato"
+    drawing.edge_attr["dir"] = "none"
+    for old, new in assignment.registers.items():
+        text = label(f"r{old} {names[old]}".strip(), f"→ r{new}")
+        drawing.node(f"r{old}", text, fillcolor=_colour(new))
+    drawing.edges(edges)
+    return drawing
+
+
+def draw_live_ranges(code: Any, function: str | None = None) -> Drawing:
+    """The code, with a bar for each register from where it is written to where it is last read."""
+    assignment = flow.assign_registers(flow.control_flow_graph(code, function))
+    bytecode, ranges, given = assignment.function, assignment.ranges, assignment.registers
+    _check_size(len(bytecode.instructions) * max(len(ranges), 10), MAX_CELLS, "cells")
+
+    def cell(text: str, attributes: str = "") -> str:
+        printable = "".join(c if c.isprintable() else " " for c in text)
+        return f"<TD {attributes}>{escape(printable)} </TD>"
+
+    def row(title: str, cells: Sequence[str]) -> str:
+        return "<TR>" + cell(shorten(title, WIDTH), 'ALIGN="LEFT"') + "".join(cells) + "</TR>"
+
+    def bar(register: int, position: int) -> str:
+        instruction = bytecode.instructions[position]
+        if not any(2 * position in s or 2 * position + 1 in s for s in ranges[register]):
+            return cell("")
+        marks = "R" * (register in instruction.reads) + "W" * (register == instruction.result)
+        return cell(marks or "|", f'BGCOLOR="{_colour(given[register])}"')
+
+    names = _names(assignment)
+    rows = [row("", [cell(names[r]) for r in ranges]), row("", [cell(f"r{r}") for r in ranges])]
+    for position, instruction in enumerate(bytecode.instructions):
+        place = f"{bytecode.labels[position]}:" if position in bytecode.labels else ""
+        title = f"{place:<5}{show_instruction(bytecode, instruction)}"
+        rows.append(row(title, [bar(register, position) for register in ranges]))
+    rows.append(row("allocated to", [cell(f"r{given[register]}") for register in ranges]))
+    drawing = new_drawing()
+    table = f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="2">{"".join(rows)}</TABLE>>'
+    drawing.node("ranges", table, shape="plain")
+    return drawing

@@ -1,0 +1,119 @@
+"""Allocators, buffers, views and device arrays."""
+
+import numpy as np
+import pytest
+
+from explorer import limits
+from explorer.errors import ArgumentError, RunError
+from explorer.runtime import Allocator, Device, asdevicearray, from_dlpack
+from explorer.runtime.allocator import SPARE_BLOCKS
+
+F32 = np.dtype(np.float32)
+LARGE = (256, 256)
+
+
+def address(array):
+    return array.__array_interface__["data"][0]
+
+
+def test_a_buffer_is_zero_filled_and_viewed_with_no_copy():
+    buffer = Device("local-sync").allocator.allocate(16)
+    view = buffer.create_view([4], np.float32)
+    view.map()[:] = [1, 2, 3, 4]
+    buffer.fill_zero(4, 8)
+    assert view.map().tolist() == [1, 0, 0, 4]
+    buffer.fill_zero(0, 16)
+    assert buffer.create_view((2, 2), "f32").map().tolist() == [[0, 0], [0, 0]]
+    assert address(view.map()) % 64 == 0
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda b: b.fill_zero(8, 9),
+        lambda b: b.fill_zero(-1, 4),
+        lambda b: b.fill_zero(17),
+        lambda b: b.create_view([5], "f32"),
+        lambda b: b.create_view([4], "f32", offset=4),
+        lambda b: b.create_view([-1], "f32"),
+        lambda b: b.create_view([1], "f32", offset=2),
+        lambda b: b.create_view([1], "complex64"),
+    ],
+)
+def test_what_does_not_fit_the_buffer_is_refused(misuse):
+    with pytest.raises(ArgumentError):
+        misuse(Allocator().allocate(16))
+
+
+def test_a_large_block_is_reused_only_once_its_last_view_is_gone():
+    allocator = Allocator()
+    first = allocator.tensor(LARGE, F32, False)
+    first[:] = 7
+    where, row = address(first), first[3].view(np.int32)[::2]
+    del first
+    second = allocator.tensor(LARGE, F32, False)
+    assert address(second) != where
+    del row
+    third = allocator.tensor(LARGE, F32, True)
+    assert address(third) == where and not third.any()
+    assert allocator.statistics.reuses == 1
+
+
+def test_statistics_follow_the_buffers():
+    allocator = Allocator()
+    a, b = allocator.allocate(100), allocator.allocate_copy(np.ones(5))
+    del a
+    stats = allocator.statistics
+    assert (stats.allocations, stats.bytes_allocated) == (2, 140)
+    assert (stats.live_bytes, stats.peak_bytes) == (b.nbytes, 140)
+
+
+def test_spare_memory_is_bounded_and_can_be_trimmed():
+    allocator = Allocator()
+    held = [allocator.allocate(2**16) for _ in range(2 * SPARE_BLOCKS)]
+    held.clear()
+    assert allocator.statistics.spare_bytes == SPARE_BLOCKS * 2**16
+    allocator.trim()
+    assert allocator.statistics.spare_bytes == 0
+
+
+def test_the_limit_is_on_live_bytes():
+    allocator = Allocator(limit=100)
+    held = allocator.tensor((20,), F32, False)
+    with pytest.raises(RunError, match="80 bytes are in use"):
+        allocator.tensor((6,), F32, False)
+    del held
+    assert allocator.tensor((25,), F32, False).nbytes == 100
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-2, -2), (limits.ALLOCATION_BYTES,), (0, 2**62, 2**62)])
+def test_impossible_tensors_are_refused(shape):
+    with pytest.raises(RunError):
+        Allocator().tensor(shape, F32, True)
+
+
+def test_empty_tensors_are_fine():
+    assert Allocator().tensor((0, 3), F32, True).shape == (0, 3)
+
+
+def test_a_device_array_transfers_only_when_allowed():
+    device, source = Device(), np.arange(4, dtype=">i4")[::-1]
+    array = asdevicearray(device, source)
+    with pytest.raises(ValueError, match="implicitly"):
+        np.asarray(array)
+    assert not array.is_host_accessible
+    assert array.to_host().tolist() == [3, 2, 1, 0] and array.is_host_accessible
+    assert asdevicearray(device, array) is array
+    assert np.sum(asdevicearray(device, source, implicit_host_transfer=True)) == 6
+
+
+def test_dlpack_shares_memory_both_ways():
+    source = np.arange(6, dtype=np.float32).reshape(2, 3)
+    array = from_dlpack(Device(), source)
+    assert np.shares_memory(np.from_dlpack(array), source)
+    assert from_dlpack(Device(), source.T).to_host().tolist() == source.T.tolist()
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(ArgumentError, match="local-task"):
+        Device("local-tasks")

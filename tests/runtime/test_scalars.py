@@ -1,0 +1,59 @@
+"""The VM's scalar instructions mean exactly what the operators do."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from explorer import dtypes
+from explorer.ops import Kind, operator, operators
+from explorer.runtime.vm.scalars import SCALAR_OPERATIONS, meaning
+
+ELEMENTWISE = [op for op in operators() if op.kind is Kind.ELEMENTWISE and op.in_kernels]
+
+
+def awkward(dtype):
+    if dtype == "bool":
+        values = [False, True]
+    elif dtype in dtypes.FLOATS:
+        values = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 127.9, 256.0, 2.0**31, -(2.0**63), 2.0**64]
+        values += [1e-40, 3e38, np.inf, -np.inf, np.nan]
+    else:
+        info = np.iinfo(dtypes.NUMPY[dtype])
+        values = [info.min, -7, -2, -1, 0, 1, 2, 7, info.bits - 1, info.bits, info.max]
+        values = [value for value in values if value >= info.min]
+    return list(np.array(values, dtypes.NUMPY[dtype]))
+
+
+def check(function, expected, args):
+    """Operands may be scalars or arrays of shape (), and the result is always a scalar."""
+    for operands in (args, [np.array(arg) for arg in args]):
+        with np.errstate(all="ignore"):
+            actual = function(*operands)
+        assert type(actual) is type(expected), args
+        assert actual.tobytes() == expected.tobytes() or (
+            actual != actual and expected != expected
+        ), args
+
+
+def test_every_elementwise_operator_has_an_instruction():
+    assert {op.name for op in ELEMENTWISE} == {*SCALAR_OPERATIONS, "cast"}
+
+
+@pytest.mark.parametrize("name", SCALAR_OPERATIONS)
+def test_instruction_gives_the_bits_of_its_operator(name):
+    op, arity = operator(name), SCALAR_OPERATIONS[name].arity
+    for dtype in op.dtypes:
+        columns = [awkward(dtype)[:: 3 if arity == 3 else 1]] * arity
+        if name == "where":
+            columns[0] = awkward("bool")
+        for args in itertools.product(*columns):
+            check(meaning(name, dtype), op.evaluate(*args), args)
+
+
+@pytest.mark.parametrize("source", dtypes.ALL)
+def test_cast_gives_the_bits_of_its_operator(source):
+    for target, value in itertools.product(dtypes.ALL, awkward(source)):
+        check(
+            meaning("cast", source, target), operator("cast").evaluate(value, dtype=target), [value]
+        )
