@@ -1,0 +1,243 @@
+"""Proving that a polynomial is never negative, from others that are known not to be.
+
+The method is Fourier and Motzkin's. Take the goal's youngest unknown, and cancel it against a
+fact that bounds it from the side that matters. To show `m * n - 1 - (i * n + j) >= 0`:
+
+    cancel j with `n - 1 - j >= 0`, which leaves   m * n - n - i * n >= 0
+    cancel i with `m - 1 - i >= 0`, which leaves   0 >= 0
+
+These are the integers of mathematics; `bounds` takes care of wrapping. "No" means "not proved".
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from explorer.ir import dims
+from explorer.ir.dims import Apply, Atom, Dim, Monomial, Poly
+
+Interval = tuple[int, int]  # both ends are included
+I64_RANGE: Interval = (-(2**63), 2**63 - 1)
+
+_STEPS = 200  # for one proof
+_FACTS_PER_ATOM = 8  # older ones are forgotten, so that long kernels take linear time
+_ABSENT = object()
+
+
+def _split(poly: Poly, atom: Atom) -> tuple[Dim, Dim]:
+    """Write `poly` as `factor * atom + rest`."""
+    factor: dict[Monomial, int] = {}
+    rest: dict[Monomial, int] = {}
+    for monomial, coefficient in poly.terms.items():
+        if atom in monomial:
+            at = monomial.index(atom)
+            factor[monomial[:at] + monomial[at + 1 :]] = coefficient
+        else:
+            rest[monomial] = coefficient
+    return dims.from_terms(factor), dims.from_terms(rest)
+
+
+def _tighten(poly: Poly) -> Poly:
+    """Among integers, `8 * x + 7 >= 0` says that `x >= 0`."""
+    divisor = math.gcd(*[c for monomial, c in poly.terms.items() if monomial])
+    if divisor == 1:
+        return poly
+    return Poly({m: c // divisor for m, c in poly.terms.items() if c // divisor})
+
+
+def _tiled_extent(atom: Atom) -> Atom:
+    """`n` for `(n + 7) // 8`, a count of tiles, which is never more than `n`. Otherwise `atom`."""
+    if isinstance(atom, Apply) and atom.op == "floor_divide" and isinstance(atom.right, int):
+        offset = dims.terms(atom.left).get((), 0)
+        extent = dims.as_atom(atom.left - offset)
+        if extent is not None and 0 <= offset < atom.right:
+            return extent
+    return atom
+
+
+class Inequalities:
+    """A set of facts that grows within a `scope`, and shrinks again at its end."""
+
+    def __init__(self) -> None:
+        self._ages: dict[Atom, tuple[int, int]] = {}
+        self._intervals: dict[Atom, Interval] = {}
+        self._facts: dict[Atom, tuple[Poly, ...]] = {}  # filed under their youngest atom
+        self._products: dict[Atom, tuple[tuple[Counter[Atom], int], ...]] = {}
+        self._proved: dict[Poly, bool] = {}
+        self._trail: list[tuple[dict[Any, Any], Any, Any]] = []
+        self._steps = 0
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        mark = len(self._trail)
+        try:
+            yield
+        finally:
+            while len(self._trail) > mark:
+                table, key, old = self._trail.pop()
+                if old is _ABSENT:
+                    del table[key]
+                else:
+                    table[key] = old
+
+    def _note(self, table: dict[Any, Any], key: Any, value: Any) -> None:
+        self._trail.append((table, key, table.get(key, _ABSENT)))
+        table[key] = value
+
+    def age(self, atom: Atom) -> tuple[int, int]:
+        """Sorts variables as they were met, and each `//` or `min` just after its operands."""
+        if (age := self._ages.get(atom)) is None:
+            age = (len(self._ages), 0)
+            if isinstance(atom, Apply):
+                inside = [a for dim in (atom.left, atom.right) for m in dims.terms(dim) for a in m]
+                age = (max(map(self.age, inside))[0], len(self._ages))
+            self._ages[atom] = age
+        return age
+
+    def _youngest(self, poly: Poly) -> Atom:
+        return max([atom for monomial in poly.terms for atom in monomial], key=self.age)
+
+    def confine(self, atom: Atom, low: int | None = None, high: int | None = None) -> None:
+        """Take `low <= atom <= high` as a fact."""
+        self.age(atom)
+        a, b = old = self._atom_interval(atom)
+        new = (a if low is None else max(a, low), b if high is None else min(b, high))
+        if new != old:
+            self._note(self._intervals, atom, new)
+
+    def confine_product(self, atoms: list[Atom], high: int) -> None:
+        """Take as a fact that any product of these non-negative atoms is at most `high`."""
+        entry = (Counter(atoms), high)
+        for atom in entry[0]:
+            if entry not in (known := self._products.get(atom, ())):
+                self._note(self._products, atom, (entry, *known[:_FACTS_PER_ATOM]))
+
+    def assume(self, fact: Dim) -> None:
+        """Take `fact >= 0` as a fact."""
+        if isinstance(fact, int):
+            return
+        fact = _tighten(fact)
+        atom = self._youngest(fact)
+        factor, rest = _split(fact, atom)
+        if factor == 1:
+            self.confine(atom, low=-self.interval(rest)[1])
+        elif factor == -1:
+            self.confine(atom, high=self.interval(rest)[1])
+        if isinstance(factor, int) and isinstance(rest, int):
+            return
+        if fact not in (known := self._facts.get(atom, ())):
+            self._note(self._facts, atom, (fact, *known[:_FACTS_PER_ATOM]))
+        if isinstance(rest, int) and rest < 0 and self.interval(factor)[0] >= 0:
+            # If `m * n >= 1` and `m >= 0`, then both are at least 1.
+            self.assume(factor - 1)
+            self.assume(dims.of(atom) - 1)
+
+    def interval(self, dim: Dim) -> Interval:
+        """Numbers between which `dim` lies, found by treating each term on its own."""
+        if isinstance(dim, int):
+            return dim, dim
+        low = high = 0
+        for monomial, coefficient in dim.terms.items():
+            a, b = self._monomial_interval(monomial)
+            low += coefficient * (a if coefficient > 0 else b)
+            high += coefficient * (b if coefficient > 0 else a)
+        return low, high
+
+    def _monomial_interval(self, monomial: Monomial) -> Interval:
+        if len(monomial) < 2:
+            return self._atom_interval(monomial[0]) if monomial else (1, 1)
+        low = high = 1
+        for atom in monomial:
+            a, b = self._atom_interval(atom)
+            corners = (low * a, low * b, high * a, high * b)
+            low, high = min(corners), max(corners)
+        extents = [*map(_tiled_extent, monomial)]
+        for atoms, most in self._products.get(extents[0], ()):
+            if most < high and all(extents.count(atom) <= atoms[atom] for atom in extents):
+                high = most
+        return low, high
+
+    def _atom_interval(self, atom: Atom) -> Interval:
+        if (known := self._intervals.get(atom)) is not None:
+            return known
+        if not isinstance(atom, Apply):
+            return I64_RANGE
+        (a, b), (c, d) = self.interval(atom.left), self.interval(atom.right)
+        if atom.op == "minimum":
+            found = min(a, c), min(b, d)
+        elif atom.op == "maximum":
+            found = max(a, c), max(b, d)
+        elif atom.op == "remainder":
+            found = min(c + 1, 0), max(d - 1, 0)
+        elif c > 0:
+            found = min(a // c, a // d), max(b // c, b // d)
+        else:
+            found = (min(a, 0), max(b, 0)) if c == 0 else (-max(-a, b), max(-a, b))
+        self._note(self._intervals, atom, found)
+        return found
+
+    def nonnegative(self, goal: Dim) -> bool:
+        """Is `goal >= 0` certain?"""
+        self._steps = _STEPS
+        return self._prove(goal)
+
+    def contradicts(self, facts: Iterable[Dim]) -> bool:
+        """Is it certain that these cannot all be `>= 0` at once?"""
+        facts = list(facts)
+        with self.scope():
+            for fact in facts:
+                self.assume(fact)
+            return any(self.nonnegative(-fact - 1) for fact in facts)
+
+    def _prove(self, goal: Dim) -> bool:
+        if isinstance(goal, int):
+            return goal >= 0
+        low, high = self.interval(goal)
+        if low >= 0 or goal in self._proved:
+            return True
+        self._steps -= 1
+        if high < 0 or self._steps < 0 or not self._eliminate(_tighten(goal)):
+            return False
+        self._note(self._proved, goal, True)
+        return True
+
+    def _sign(self, dim: Dim) -> int:
+        """1 if `dim` is never negative, -1 if it is never positive, or else 0."""
+        return 1 if self._prove(dim) else -1 if self._prove(-dim) else 0
+
+    def _eliminate(self, goal: Poly) -> bool:
+        atom = self._youngest(goal)
+        factor, rest = _split(goal, atom)
+        sign = self._sign(factor)
+        for fact in self._facts_about(atom) if sign else ():
+            weight, remainder = _split(fact, atom)
+            scale = weight * sign
+            if not self._prove(scale - 1):
+                continue
+            # `scale * goal` is at least what is left here, and a multiple of `scale`.
+            if self._prove(scale * rest - factor * sign * remainder + scale - 1):
+                return True
+        if isinstance(atom, Apply) and atom.op in ("minimum", "maximum"):
+            holds_for = (self._prove(factor * side + rest) for side in atom.operands)
+            either_will_do = sign == (-1 if atom.op == "minimum" else 1)
+            if any(holds_for) if either_will_do else all(holds_for):
+                return True
+        low, high = self._atom_interval(atom)
+        return sign != 0 and self._prove(factor * (low if sign > 0 else high) + rest)
+
+    def _facts_about(self, atom: Atom) -> Iterator[Poly]:
+        yield from self._facts.get(atom, ())
+        if not isinstance(atom, Apply) or atom.op in ("minimum", "maximum"):
+            return
+        if not self._prove(atom.right - 1):
+            return
+        own, dividend, divisor = dims.of(atom), atom.left, atom.right
+        if atom.op == "floor_divide":
+            left_over = dividend - own * divisor
+            facts = [left_over, divisor - 1 - left_over]
+        else:
+            same = dividend - dividend // divisor * divisor
+            facts = [own, divisor - 1 - own, own - same, same - own]
+        yield from (fact for fact in facts if isinstance(fact, Poly))

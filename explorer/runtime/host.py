@@ -1,0 +1,99 @@
+"""What this machine offers: the facts that the loop passes and the thread pool go by."""
+
+import ctypes
+import math
+import os
+import platform
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Caches(NamedTuple):
+    """Sizes of the data caches in bytes. The defaults serve where the system will not say."""
+
+    l1: int = 32 * 2**10
+    l2: int = 512 * 2**10
+    l3: int = 8 * 2**20
+
+
+@cache
+def cpu_features() -> dict[str, bool]:
+    """LLVM's names for the instruction set extensions, and whether this CPU has each."""
+    from llvmlite import binding
+
+    try:
+        return dict(binding.get_host_cpu_features())
+    except RuntimeError:
+        return {}
+
+
+def vector_bytes() -> int:
+    """The width of a SIMD register."""
+    features = cpu_features()
+    return 64 if features.get("avx512bw") else 32 if features.get("avx") else 16
+
+
+def vector_registers() -> int:
+    """How many SIMD registers there are."""
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return 16 if is_x86 and vector_bytes() < 64 else 32
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _linux_caches() -> dict[str, int]:
+    sizes = {}
+    for cache_ in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+        size = _read(cache_ / "size")
+        if _read(cache_ / "type") != "Instruction" and size[:-1].isdigit():
+            unit = 2**20 if size[-1] == "M" else 2**10
+            sizes[f"l{_read(cache_ / 'level')}"] = int(size[:-1]) * unit
+    return sizes
+
+
+def _macos_caches() -> dict[str, int]:
+    sizes = {}
+    for level, name in (("l1", b"l1d"), ("l2", b"l2"), ("l3", b"l3")):
+        size, length = ctypes.c_int64(), ctypes.c_size_t(8)
+        ctypes.CDLL(None).sysctlbyname(
+            b"hw.%scachesize" % name, ctypes.byref(size), ctypes.byref(length), None, 0
+        )
+        sizes[level] = size.value
+    return sizes
+
+
+@cache
+def caches() -> Caches:
+    sizes = _macos_caches() if sys.platform == "darwin" else _linux_caches()
+    return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
+
+
+def cpu_quota(root: Path = Path("/sys/fs/cgroup"), group: str = "") -> float:
+    """How many cores' worth of time a container allows: the least of a control group's chain."""
+    inner = root / group.strip("/")
+    chain = [inner, *(folder for folder in inner.parents if folder.is_relative_to(root))]
+    settings = [_read(folder / "cpu.max").split() for folder in chain]
+    settings.append([_read(root / "cpu" / f"cpu.cfs_{name}_us") for name in ("quota", "period")])
+    # No quota is spelled "max" in version 2, and "-1" in version 1.
+    quotas = [s for s in settings if len(s) == 2 and all(map(str.isdigit, s))]
+    return min((int(quota) / int(period) for quota, period in quotas), default=math.inf)
+
+
+@cache
+def _own_quota() -> float:
+    groups = _read(Path("/proc/self/cgroup")).splitlines()
+    return cpu_quota(group=next((line[3:] for line in groups if line.startswith("0::")), ""))
+
+
+def usable_cores() -> int:
+    """How many threads can run at once, given the CPU affinity and a container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return max(1, math.ceil(min(cores, _own_quota())))
