@@ -1,6 +1,7 @@
 """The tidying after every pass, so that no pass has to do it: form, spans, types and names."""
 
 from explorer import ir
+from explorer.analysis.inplace import protect_inplace
 from explorer.analysis.typing import infer_types
 from explorer.analysis.verify import verify
 from explorer.ir.builder import lift_statements
@@ -47,6 +48,8 @@ def settle(module: ir.Module, before: ir.Module, trusted: bool) -> ir.Module:
             )
         tidy.append(definition)
     module = infer_types(module.updated(*tidy), only=[d.name for d in changed] if trusted else None)
+    if (protected := protect_inplace(module, before)) is not module:
+        module = infer_types(protected)
     named = []
     for name in (definition.name for definition in changed):
         if isinstance(function := module[name], ir.Function):

@@ -9,7 +9,7 @@ from explorer import dtypes
 from explorer.ir import dims
 from explorer.ir.graph import Field, If, Tuple, needs_statement
 from explorer.ir.loops import Load, Select
-from explorer.ir.nodes import Call, Constant, Expr, Literal, Op, Var
+from explorer.ir.nodes import Call, Constant, Expr, Literal, Op, Var, op_name
 from explorer.ir.printer.names import Names
 from explorer.ir.signatures import REQUIRED, SIGNATURES, Param
 from explorer.ir.types import TupleType, Type, dtype_of, quote, show_type
@@ -169,6 +169,8 @@ class ExpressionPrinter:
                 dtype = fixed.get(position) or next(
                     filter(None, (dtype_of(a.type) for a in peers)), None
                 )
+        if call.attrs.get("dtype") and op_name(call) != "cast":
+            dtype = call.attrs["dtype"]
         return self.expr(arg, at_least, dtype)
 
     def _operator(self, name: str, call: Call) -> Text:

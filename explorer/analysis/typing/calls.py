@@ -1,0 +1,84 @@
+"""Typing calls of top-level functions and kernels, whose signatures are generic."""
+
+from collections.abc import Sequence
+
+from explorer import ir
+from explorer.analysis.typing.inference import Inference
+from explorer.errors import DiagnosticError, did_you_mean
+from explorer.ir.types import substitute_type, type_dims
+
+
+class Instance:
+    """A signature at one use: each dimension and type variable is a new unknown."""
+
+    def __init__(self, inference: Inference, name: str) -> None:
+        if name not in inference.signatures:
+            hint = did_you_mean(name, inference.signatures)
+            raise DiagnosticError(f"the module has no function `{name}`", hint=hint)
+        self.inference = inference
+        self.name = name
+        self.definition = definition = inference.signatures[name]
+        signature = definition.interface if isinstance(definition, ir.Kernel) else definition
+        if signature.result_type is None:
+            raise DiagnosticError(
+                f"`{name}` is recursive, so it must state its result type",
+                definition.spans,
+                f"write it after the parameters: `def {name}(...) -> i64:`",
+            )
+        self.params = signature.params
+        self._dims: dict[ir.Var, ir.Dim] = {}
+        self._types: dict[str, ir.Type] = {}
+        self.param_types = tuple([self._fresh(ir.type_of(param)) for param in self.params])
+        self.result_type = self._fresh(signature.result_type)
+
+    def _fresh(self, type: ir.Type) -> ir.Type:
+        unifier = self.inference.unifier
+        for var in type_dims(type):
+            if var not in self._dims:
+                self._dims[var] = unifier.unknown_dim(var)
+
+        def type_for(part: ir.Type) -> ir.Type | None:
+            if isinstance(part, ir.TypeVar) and part.name not in self._types:
+                self._types[part.name] = unifier.unknown()
+            return self._types[part.name] if isinstance(part, ir.TypeVar) else None
+
+        return substitute_type(type, self._dims.get, type_for)
+
+    def reference(self, node: ir.Expr) -> ir.Expr:
+        type = self.inference.unifier.resolve(ir.FuncType(self.param_types, self.result_type))
+        return node if node.type == type else ir.evolve(node, type=type)
+
+    def check_count(self, count: int) -> None:
+        if count != len(self.params):
+            raise DiagnosticError(
+                f"`{self.name}` takes {len(self.params)} argument(s), but got {count}",
+                hint=f"its parameters: {', '.join(p.name for p in self.params) or 'none'}",
+            )
+
+    def _what(self, position: int) -> str:
+        return f"argument `{self.params[position].name}` of `{self.name}`"
+
+    def pass_type(self, position: int, actual: ir.Type | None, at: ir.Node) -> None:
+        """A graph function passes tensors where a kernel has buffers."""
+        inference, wanted = self.inference, self.param_types[position]
+        if isinstance(wanted, ir.BufferType) and not inference.in_kernel:
+            wanted = ir.TensorType(wanted.dtype, wanted.shape)
+        inference.require(actual, wanted, self._what(position), at.spans)
+
+    def pass_arguments(self, args: Sequence[ir.Expr], call: ir.Call) -> tuple[ir.Expr, ...]:
+        """Type the arguments for the first parameters."""
+        inference = self.inference
+        typed = []
+        for position, arg in enumerate(args):
+            value = inference.expr(arg, self.param_types[position])
+            self.pass_type(position, value.type, call if ir.is_atom(arg) or not arg.spans else arg)
+            if (param := self.params[position]) in self._dims:
+                if (dim := inference.arithmetic(value)) is None:
+                    hint = "bind it to a variable first, and pass that"
+                    raise DiagnosticError(
+                        f"{self._what(position)} is used as a dimension", arg.spans, hint
+                    )
+                inference.unifier.fit_dims(dim, self._dims[param])
+            typed.append(value)
+        inference.solve()
+        return tuple(typed)

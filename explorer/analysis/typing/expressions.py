@@ -1,0 +1,363 @@
+"""Typing the expressions that graph functions and kernels share, above all operator calls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from explorer import ir, ops
+from explorer.analysis.typing import surface
+from explorer.analysis.typing.inference import Inference, Pending, Typed, rebuilt
+from explorer.analysis.typing.unification import Number, Unknown
+from explorer.errors import DiagnosticError, ExplorerError
+from explorer.ir import dims
+from explorer.ir.builder import close_literal
+from explorer.ir.substitution import substitute_attr
+
+_NOT_YET: Any = object()
+
+
+class ExpressionInference(Inference):
+    def expr(self, expr: ir.Expr, expected: ir.Type | None = None) -> ir.Expr:
+        if isinstance(expr, ir.Var):
+            return self.variable(expr)
+        if isinstance(expr, ir.Constant):
+            return expr
+        try:
+            return self.compound(expr, expected)
+        except DiagnosticError as error:
+            raise error.locate(expr.spans) from None
+
+    def variable(self, var: ir.Var) -> ir.Expr:
+        return self.lookup(var)
+
+    def compound(self, expr: ir.Expr, expected: ir.Type | None) -> ir.Expr:
+        match expr:
+            case ir.Call(ir.Op(name)):
+                return self.operator_call(expr, ops.operator(name), expected)
+            case ir.Literal(value):
+                hint = None if expected is None else self.unifier.head(expected)
+                if isinstance(value, bool):
+                    return close_literal(expr)
+                number = Number(is_float=isinstance(value, float))
+                if ir.is_scalar(hint) and number.admits(ir.dtype_of(hint)):
+                    return close_literal(expr, ir.dtype_of(hint))
+                return ir.evolve(expr, type=self.unifier.number(number.is_float))
+            case Typed(value):
+                return value
+            case surface.Member() | surface.Unpack() | surface.Subscript():
+                return self.spelled_by_type(expr)
+        where = "a kernel" if self.in_kernel else "a graph function"
+        if not isinstance(expr, ir.Expr):
+            raise DiagnosticError(
+                f"{expr!r} is not an expression", hint="make a number with `ir.const`"
+            )
+        raise DiagnosticError(f"a {type(expr).__name__} cannot stand here in {where}")
+
+    def spelled_by_type(self, node: surface.Member | surface.Unpack | surface.Subscript) -> ir.Expr:
+        value = self.expr(node.value)
+        items = (
+            [self._item(item) for item in node.items] if isinstance(node, surface.Subscript) else []
+        )
+        indices = [item.value.type for item in items if isinstance(item, Typed)]
+
+        def attempt(forced: bool) -> ir.Expr | None:
+            type = self.unifier.resolve(value.type)
+            if isinstance(type, Unknown) or (ir.dtype_of(type) and not self.unifier.is_known(type)):
+                return None
+            seen: Any = Typed(value, spans=node.spans)
+            if isinstance(node, surface.Member):
+                result = surface.member(node, seen, type)
+                if result.type is not None:  # arithmetic on dimensions, which are typed already
+                    return ir.inherit_spans(result, node.spans)
+            elif isinstance(node, surface.Unpack):
+                result = surface.unpack(node, seen, type)
+            else:
+                if any(isinstance(self.unifier.head(index), Unknown) for index in indices):
+                    numbers = [
+                        self.unifier.fit(t, ir.I64)
+                        for t in indices
+                        if isinstance(self.unifier.head(t), Number)
+                    ]
+                    if not numbers or not all(numbers):
+                        return None
+                arrays = [
+                    t
+                    for t in map(self.unifier.head, indices)
+                    if isinstance(t, ir.TensorType) and t.shape
+                ]
+                if (
+                    arrays
+                    and len(items) > 1
+                    and sum(isinstance(item, ir.Expr) for item in items) > 1
+                ):
+                    raise DiagnosticError(
+                        "an index array cannot be combined with another index",
+                        hint="index one axis at a time, or flatten first: `x.reshape(-1)[i * n + j]`",
+                    )
+                result = surface.subscript(
+                    ir.evolve(node, items=tuple(items)), seen, type, ir.is_atom(value)
+                )
+            return self.expr(result)
+
+        return self.later(attempt, node, value.type, *indices)
+
+    def _item(self, item: surface.Item) -> surface.Item:
+        if isinstance(item, surface.Slice):
+            return surface.Slice(*(self._slice_bound(part) for part in vars(item).values()))
+        if isinstance(item, ir.Expr) and not isinstance(item, ir.Literal):
+            return Typed(self.expr(item), spans=item.spans)
+        return item
+
+    @staticmethod
+    def _slice_bound(part: Any) -> Any:
+        return part.value if isinstance(part, ir.Literal) else part
+
+    # Operators
+
+    def operator_call(
+        self, call: ir.Call, operator: ops.Operator, expected: ir.Type | None
+    ) -> ir.Expr:
+        if operator.name in ("max", "min") and isinstance(call.attrs.get("axis"), ir.Expr):
+            return self._extremum(call, operator.name)
+        if not (operator.in_kernels if self.in_kernel else operator.in_graphs):
+            raise DiagnosticError(
+                f"`{operator.name}` cannot be used in a {'kernel' if self.in_kernel else 'graph function'}",
+                hint="a kernel works on one element at a time: write the loop"
+                if self.in_kernel
+                else "use it in a function marked `@kernel`",
+            )
+        if call.args and isinstance(call.args[0], surface.Spread):
+            return self._spread(call, call.args[0])
+        operator.check_arity(len(call.args))
+        if operator.infer is None:
+            return self.special_call(call, operator, expected)
+        args = [arg if type(arg) is ir.Literal else self.expr(arg) for arg in call.args]
+        attrs = (
+            self.attributes(call, operator)
+            if operator.params[-1].is_attribute or call.attrs
+            else {}
+        )
+        if attrs.get("dtype") and operator.name != "cast":  # the 0.1 of `full(n, 0.1, dtype=f64)`
+            args = [
+                self.expr(a, ir.TensorType(attrs["dtype"])) if a.type is None else a for a in args
+            ]
+        self._type_literals(operator, args)
+        needs = [arg.type for arg in args] + [e.type for e in _expressions(tuple(attrs.values()))]
+        return self.later(lambda forced: self._apply(call, operator, args, attrs), call, *needs)
+
+    def special_call(
+        self, call: ir.Call, operator: ops.Operator, expected: ir.Type | None
+    ) -> ir.Expr:
+        raise DiagnosticError(f"`{operator.name}` has no type rule")
+
+    def _extremum(self, call: ir.Call, name: str) -> ir.Expr:
+        """`max(a, b)` is Python's where `a` is a scalar, and NumPy's `max(a, axis)` elsewhere."""
+        first, second = self.expr(call.args[0]), call.attrs["axis"]
+
+        def attempt(forced: bool) -> ir.Expr | None:
+            type = self.unifier.head(first.type)
+            if type.__class__ is Unknown:
+                return None
+            if not (isinstance(type, ir.TensorType) and type.shape):
+                return self.expr(
+                    ir.Call(ir.Op(f"{name}imum"), (Typed(first), second), spans=call.spans)
+                )
+            axis = self.expr(second)
+            if isinstance(kind := self.unifier.head(axis.type), Number):
+                kind = kind.default
+            if kind != ir.I64:
+                hint = f"for the larger or smaller of two values, write `{name}imum(a, b)`"
+                raise DiagnosticError(f"the second argument of `{name}` is an axis", hint=hint)
+            attrs = ir.Attrs(call.attrs, axis=self._static(axis))
+            return self.expr(ir.evolve(call, args=(Typed(first),), attrs=attrs))
+
+        return self.later(attempt, call, first.type)
+
+    def _spread(self, call: ir.Call, spread: surface.Spread) -> ir.Expr:
+        whole = self.expr(spread.value)
+
+        def attempt(forced: bool) -> ir.Expr | None:
+            type = self.unifier.head(whole.type)
+            if isinstance(type, Unknown):
+                return None
+            parts: list[ir.Expr] = [Typed(whole)]
+            if isinstance(type, ir.TupleType):
+                parts = [
+                    ir.Field(Typed(whole), i, spans=call.spans) for i in range(len(type.fields))
+                ]
+            return self.expr(ir.evolve(call, args=tuple(parts)))
+
+        return self.later(attempt, call, whole.type)
+
+    def attributes(self, call: ir.Call, operator: ops.Operator) -> dict[str, Any]:
+        def typed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple([typed(item) for item in value])
+            if isinstance(value, ir.Expr):
+                return self.expr(value)
+            if isinstance(value, ir.Type):
+                return self.annotation(value)
+            return substitute_attr(value, self.dim_for)
+
+        return {key: typed(value) for key, value in operator.complete(call.attrs).items()}
+
+    def _static(self, value: Any) -> Any:
+        """An attribute's value, with its expressions worked out; or `_NOT_YET`."""
+        if isinstance(value, ir.Expr):
+            known = self.definition(value)
+            type = self.unifier.head(value.type)
+            if isinstance(known, Pending) or type.__class__ is Unknown:
+                return _NOT_YET
+            if isinstance(known, ir.Tuple):
+                value = known.fields
+            elif self.unifier.fit(type, ir.I64):
+                value = self.arithmetic(value) if self.expands_dims else self._unexpanded(value)
+            else:
+                scalar = isinstance(known, ir.Constant) and not known.value.ndim
+                value = known.value.item() if scalar else getattr(known, "value", None)  # type: ignore[attr-defined]
+                value = value if isinstance(value, int | float) else None
+            if value is None:
+                raise DiagnosticError(
+                    "a shape, an axis or another setting must be known when the program is compiled",
+                    hint="write numbers and dimensions, or bind a computed i64 to a variable first",
+                )
+        if isinstance(value, tuple):
+            items = tuple([self._static(item) for item in value])
+            return _NOT_YET if any(item is _NOT_YET for item in items) else items
+        if isinstance(value, dims.Poly) and self.unifier.dims:
+            value = dims.substitute(value, self.unifier.dim_for)
+            return _NOT_YET if self.unifier.has_unknown_dim(value) else value
+        return value
+
+    def _unexpanded(self, value: ir.Expr) -> ir.Dim | None:
+        return ir.to_dim(self.finish(value))
+
+    def static_attributes(self, attrs: dict[str, Any]) -> dict[str, Any] | None:
+        static = {key: self._static(value) for key, value in attrs.items()}
+        return None if any(value is _NOT_YET for value in static.values()) else static
+
+    def _type_literals(self, operator: ops.Operator, args: list[ir.Expr]) -> None:
+        """A literal takes the dtype of an operand beside it, or else stays open."""
+        fixed = operator.literal_dtypes
+        for position, arg in enumerate(args):
+            if type(arg) is ir.Literal and arg.type is None:
+                dtype = (
+                    None
+                    if fixed is None
+                    else fixed.get(position) or self._shared_dtype(fixed, args)
+                )
+                args[position] = (
+                    close_literal(arg, dtype)
+                    if dtype and not isinstance(arg.value, bool)
+                    else self.expr(arg)
+                )
+
+    def _shared_dtype(self, fixed: Any, args: Sequence[ir.Expr]) -> str | None:
+        for position, arg in enumerate(args):
+            if (
+                position not in fixed
+                and arg.type is not None
+                and (dtype := ir.dtype_of(self.unifier.head(arg.type)))
+            ):
+                return dtype
+        return None
+
+    def _share_dtypes(self, operator: ops.Operator, args: Sequence[ir.Expr]) -> None:
+        """Tie the operands whose dtype is still open to their peers."""
+        if (fixed := operator.literal_dtypes) is None:
+            return
+        shared = self._shared_dtype(fixed, args)
+        first: Number | None = None
+        for position, arg in enumerate(args):
+            if not isinstance(number := self.unifier.head(arg.type), Number):
+                continue
+            if dtype := fixed.get(position) or shared:
+                # If it cannot be that dtype, the operator itself says that the two do not mix.
+                if not self.unifier.fit(number, ir.TensorType(dtype)):
+                    self._default(number)
+            else:
+                number.is_float |= "i64" not in operator.dtypes and "f32" in operator.dtypes
+                first = first or number
+                self.unifier.fit(number, first)
+
+    def _apply(
+        self, call: ir.Call, operator: ops.Operator, args: list[ir.Expr], attrs: dict[str, Any]
+    ) -> ir.Expr | None:
+        static = self.static_attributes(attrs) if attrs else attrs
+        if static is None:
+            return None
+        if not self.unifier.used:
+            result = self._infer(operator, args, static)
+        else:
+            self._share_dtypes(operator, args)
+            types = [self.unifier.resolve(arg.type) for arg in args]
+            if all(map(self.unifier.is_known, types)):
+                result = self._infer(operator, self._resolved(args, types), static)
+            elif operator.kind is ops.Kind.ELEMENTWISE and all(
+                isinstance(t, Number) or ir.is_scalar(t) for t in types
+            ):
+                result = self._open_arithmetic(call, operator, args, static)
+            else:
+                return None
+        return rebuilt(
+            call, args=tuple(args), attrs=ir.Attrs(static) if static else call.attrs, type=result
+        )
+
+    def _resolved(self, args: Sequence[ir.Expr], types: Sequence[ir.Type]) -> list[ir.Expr]:
+        def resolved(arg: ir.Expr, type: ir.Type) -> ir.Expr:
+            if isinstance(arg, ir.Literal):
+                return close_literal(arg, ir.dtype_of(type))
+            return arg if arg.type is type else ir.evolve(arg, type=type)
+
+        return [resolved(arg, type) for arg, type in zip(args, types, strict=True)]
+
+    def _open_arithmetic(
+        self, call: ir.Call, operator: ops.Operator, args: list[ir.Expr], attrs: dict[str, Any]
+    ) -> ir.Type:
+        """`1 + 2` is as open as its operands. Its operator checks it once they are closed."""
+
+        def typed_as_now() -> ir.Type:
+            stand_ins = [ir.Var("", self.unifier.shown(arg.type)) for arg in args]
+            try:
+                return self._infer(operator, stand_ins, attrs)
+            except DiagnosticError as error:
+                raise error.locate(call.spans) from None
+
+        self.last_checks.append(typed_as_now)
+        number = next(t for arg in args if isinstance(t := self.unifier.head(arg.type), Number))
+        if operator.name == "cast":
+            # In `f64(0.1 + 0.2)` the literals are f64 from the start.
+            if number.is_float and not any(
+                isinstance(n, ir.Var | Pending) for n in ir.post_order(args)
+            ):
+                self.unifier.fit(number, ir.TensorType(attrs["dtype"]))
+            return typed_as_now()
+        result = typed_as_now()
+        return number if result == number.default else result
+
+    def _infer(
+        self, operator: ops.Operator, args: Sequence[ir.Expr], attrs: dict[str, Any]
+    ) -> ir.Type:
+        assert operator.infer is not None
+        if self.in_kernel and operator.kind is ops.Kind.ELEMENTWISE:
+            for arg in args:
+                if isinstance(arg.type, ir.BufferType):
+                    raise DiagnosticError(
+                        f"`{arg}` is a whole buffer, and a kernel computes with one element at a time",
+                        hint=f"index it, as in `{arg}[{'i' if arg.type.shape else '()'}]`",
+                    )
+        try:
+            return operator.infer(*args, **attrs)
+        except ExplorerError:
+            raise
+        except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+            # An attribute may be any literal, and no rule should have to list all the wrong ones.
+            settings = ", ".join(f"{key}={value!r}" for key, value in attrs.items())
+            if not settings:
+                raise
+            raise operator.misuse(f"`{operator.name}` cannot work with {settings}") from error
+
+
+def _expressions(value: Any) -> list[ir.Expr]:
+    if isinstance(value, tuple):
+        return [expr for item in value for expr in _expressions(item)]
+    return [value] if isinstance(value, ir.Expr) else []

@@ -1,0 +1,394 @@
+"""Type inference for graph functions."""
+
+from explorer import ir, ops
+from explorer.analysis.typing.calls import Instance
+from explorer.analysis.typing.exhaustive import constructor_fields, missing_case
+from explorer.analysis.typing.expressions import ExpressionInference
+from explorer.analysis.typing.inference import mismatch_hint, rebuilt
+from explorer.analysis.typing.special import type_special_call
+from explorer.analysis.typing.unification import Unknown
+from explorer.errors import DiagnosticError, did_you_mean
+from explorer.ir import dims
+from explorer.ir.types import substitute_type, type_dims
+
+
+class FunctionInference(ExpressionInference):
+    def __init__(self, module: ir.Module, signatures: dict[str, ir.Definition]) -> None:
+        super().__init__(module, signatures)
+        self.outer_dims: set[ir.Var] = set()
+        # A local function's own dimensions: like its types, they come from its one use.
+        self.open_dims: dict[ir.Var, ir.Dim] = {}
+
+    def top_level(self, function: ir.Function) -> ir.Function:
+        for var in ir.signature_dims(function.params):
+            self.declare(var, ir.I64)
+        params = self.parameters(function)
+        self.outer_dims = set(self.variables.values())
+        stated = function.result_type and self.annotation(function.result_type)
+        body = self.block(function.body, stated, f"the result of `{function.name}`")
+        self.conclude()
+        result = stated or self.escaping(body, ir.type_of(body.result))
+        type = ir.FuncType(tuple(map(ir.type_of, params)), result)
+        typed = rebuilt(function, params=params, body=body, result_type=result, type=type)
+        return self.finish(typed) if self.unifier.used else typed  # type: ignore[no-any-return]
+
+    def dim_for(self, var: ir.Var) -> ir.Dim | None:
+        return self.open_dims[var] if var in self.open_dims else super().dim_for(var)
+
+    def variable(self, var: ir.Var) -> ir.Expr:
+        if var not in self.open_dims:
+            return self.lookup(var)
+
+        def attempt(forced: bool) -> ir.Expr | None:
+            dim = dims.substitute(self.open_dims[var], self.unifier.dim_for)
+            return None if self.unifier.has_unknown_dim(dim) else ir.from_dim(dim)
+
+        return self.later(attempt, var, type=ir.I64)
+
+    # Blocks
+
+    def block(self, block: ir.Block, expected: ir.Type | None, what: str) -> ir.Block:
+        last = block.bindings[-1] if block.bindings else None
+        items: list[ir.Binding | ir.Dataflow] = []
+        for item in block.bindings:
+            if isinstance(item, ir.Dataflow):
+                items.append(
+                    rebuilt(item, bindings=tuple([self.binding(b) for b in item.bindings]))
+                )
+            elif (
+                item is last
+                and item.var is block.result
+                and isinstance(item.value, ir.If | ir.Match)
+            ):
+                items.append(self.binding(item, expected, what))
+            else:
+                items.append(self.binding(item))
+        try:
+            if expected is None:
+                result = self.expr(block.result)
+            else:
+                result = self.expect(block.result, expected, what, block.spans)
+        except DiagnosticError as error:
+            raise error.locate(block.spans) from None
+        return rebuilt(block, bindings=tuple(items), result=result)
+
+    def escaping(self, scope: ir.Node, type: ir.Type) -> ir.Type:
+        """`type` as seen from outside `scope`: a tensor whose size is only known inside is `Any`."""
+        type = self.unifier.resolve(type)
+        if all(var in self.outer_dims for var in type_dims(type)):
+            return type
+        inner = set(ir.bound_vars(scope))
+
+        def hide(part: ir.Type) -> ir.Type | None:
+            hidden = not isinstance(part, ir.TupleType) and inner.intersection(type_dims(part))
+            return ir.ANY if hidden else None
+
+        return substitute_type(type, lambda _: None, hide)
+
+    def binding(
+        self, binding: ir.Binding, expected: ir.Type | None = None, what: str = ""
+    ) -> ir.Binding:
+        var, value = binding.var, binding.value
+        try:
+            for dim in binding.dims:
+                self.declare(dim, ir.I64)
+            if isinstance(value, ir.Function):
+                value = self.local_function(value, var)
+                typed = self.variables[var]
+            else:
+                stated = expected if var.type is None else self.annotation(var.type)
+                what = what or (f"`{var.name}`" if var.name else "this value")
+                if isinstance(value, ir.If | ir.Match):
+                    value = self.branches(value, stated, what)
+                elif stated is None:
+                    value = self.expr(value)
+                else:
+                    value = self.expect(value, stated, what, binding.spans)
+                typed = self.declare(var, self.unifier.resolve(stated or value.type))
+                if typed.type != ir.ANY:
+                    self.definitions[typed] = value
+            if self.pending:
+                self.solve()
+        except DiagnosticError as error:
+            raise error.locate(binding.spans) from None
+        return rebuilt(binding, var=typed, value=value, dims=tuple(map(self.lookup, binding.dims)))
+
+    def local_function(self, function: ir.Function, var: ir.Var | None) -> ir.Expr:
+        """Its body waits for its parameters' types, which often come from its first call."""
+        for param in function.params:
+            for dim in type_dims(param.type):
+                if dim in function.params:
+                    hint = "move the function to the top level"
+                    raise DiagnosticError(
+                        f"a local function's parameter `{dim.name}` cannot be a dimension",
+                        hint=hint,
+                    )
+                if dim not in self.variables and dim not in self.open_dims:
+                    self.open_dims[dim] = self.unifier.unknown_dim(dim)
+        types = [
+            self.unifier.unknown() if p.type is None else self.annotation(p.type)
+            for p in function.params
+        ]
+        result = (
+            self.unifier.unknown()
+            if function.result_type is None
+            else self.annotation(function.result_type)
+        )
+        type = ir.FuncType(tuple(types), result)
+        name = var.name if var is not None else ""
+        if var is not None:
+            self.declare(var, type)
+
+        def attempt(forced: bool) -> ir.Expr | None:
+            known = [self.unifier.resolve(param) for param in types]
+            if not forced and any(part.__class__ is Unknown for part in known):
+                return None
+            params = tuple(map(self.declare, function.params, known))
+            what = f"the result of `{name}`" if name else "the function's result"
+            stated = None if self.unifier.head(result).__class__ is Unknown else result
+            body = self.block(function.body, stated, what)
+            typed = rebuilt(function, params=params, body=body, result_type=result, type=type)
+            if stated is None:
+                self.require(
+                    self.escaping(typed, ir.type_of(body.result)), result, what, function.body.spans
+                )
+            return typed
+
+        return self.later(attempt, function, *types, type=type)
+
+    # Expressions
+
+    def compound(self, expr: ir.Expr, expected: ir.Type | None) -> ir.Expr:
+        match expr:
+            case ir.Call(ir.Op()):
+                pass
+            case ir.Call(ir.Constructor(name)):
+                return self.construct(expr, name, expected)
+            case ir.Call(ir.GlobalVar(name)):
+                return self.global_call(expr, Instance(self, name))
+            case ir.Call():
+                return self.closure_call(expr)
+            case ir.GlobalVar(name):
+                instance = Instance(self, name)
+                if isinstance(instance.definition, ir.Kernel):
+                    hint = f"call it with `call_kernel({name}, (x,), f32[n])`"
+                    raise DiagnosticError(f"the kernel `{name}` is not a value", hint=hint)
+                self.recall(expr, instance.reference(expr).type)
+                return instance.reference(expr)
+            case ir.Tuple():
+                return self.build_tuple(expr, expected)
+            case ir.Field():
+                return self.field(expr)
+            case ir.If() | ir.Match():
+                return self.branches(expr, expected if expected == ir.ANY else None, "this value")
+            case ir.Function():
+                return self.local_function(expr, None)
+        return super().compound(expr, expected)
+
+    def recall(self, expr: ir.Expr, type: ir.Type | None) -> None:
+        """In typed IR, `Nil()` or a generic function remembers at which types it is used."""
+        if expr.type is not None and all(dim in self.variables for dim in type_dims(expr.type)):
+            self.unifier.fit(type, self.annotation(expr.type))
+
+    def special_call(
+        self, call: ir.Call, operator: ops.Operator, expected: ir.Type | None
+    ) -> ir.Expr:
+        attrs = self.static_attributes(self.attributes(call, operator))
+        if attrs is None:
+            raise operator.misuse(f"the settings of `{operator.name}` must be written out")
+        return type_special_call(self, call, attrs, expected)
+
+    def build_tuple(self, node: ir.Tuple, expected: ir.Type | None) -> ir.Expr:
+        hint = None if expected is None else self.unifier.head(expected)
+        fitting = isinstance(hint, ir.TupleType) and len(hint.fields) == len(node.fields)
+        hints = hint.fields if fitting else [None] * len(node.fields)  # type: ignore[union-attr]
+        fields = tuple(map(self.expr, node.fields, hints))
+        return rebuilt(
+            node,
+            fields=fields,
+            type=ir.TupleType(tuple(map(ir.type_of, fields)), node.spelling, node.keys),
+        )
+
+    def field(self, node: ir.Field) -> ir.Expr:
+        value = self.expr(node.value)
+
+        def attempt(forced: bool) -> ir.Expr | None:
+            type = self.unifier.head(value.type)
+            if isinstance(type, Unknown):
+                return None
+            if not isinstance(type, ir.TupleType) or not 0 <= node.index < len(type.fields):
+                raise DiagnosticError(f"{self.unifier.shown(type)} has no field {node.index}")
+            return rebuilt(node, value=value, type=type.fields[node.index])
+
+        return self.later(attempt, node, value.type)
+
+    def global_call(self, call: ir.Call, instance: Instance) -> ir.Expr:
+        if isinstance(instance.definition, ir.Kernel) and len(call.args) < len(instance.params):
+            raise DiagnosticError(
+                f"the kernel `{instance.name}` takes {len(instance.params)} argument(s), but got {len(call.args)}",
+                hint=f"to have its output allocated, write `call_kernel({instance.name}, (x,), f32[n])`",
+            )
+        instance.check_count(len(call.args))
+        args = instance.pass_arguments(call.args, call)
+        result = self.unifier.resolve(instance.result_type)
+        return rebuilt(call, callee=instance.reference(call.callee), args=args, type=result)
+
+    def closure_call(self, call: ir.Call) -> ir.Expr:
+        callee = self.expr(call.callee)
+        name = f"`{callee.name}`" if isinstance(callee, ir.Var) and callee.name else "the function"
+        type = self.unifier.head(callee.type)
+        if type.__class__ is Unknown:
+            unknown, type = (
+                type,
+                ir.FuncType(
+                    tuple(self.unifier.unknown() for _ in call.args), self.unifier.unknown()
+                ),
+            )
+            self.unifier.fit(unknown, type)
+        if not isinstance(type, ir.FuncType):
+            hides = isinstance(callee, ir.Var) and callee.name in ir.signatures.SIGNATURES
+            hint = (
+                f"this variable hides an operator: write `op.{name[1:]}"
+                if hides
+                else "index with square brackets"
+            )
+            raise DiagnosticError(
+                f"{name} is {self.unifier.shown(type)}, so it cannot be called", hint=hint
+            )
+        if len(call.args) != len(type.params):
+            raise DiagnosticError(
+                f"{name} takes {len(type.params)} argument(s), but got {len(call.args)}",
+                hint=f"its type is {self.unifier.shown(type)}",
+            )
+        # The calls that stand for loops and joins say which variable each argument is.
+        labels = call.attrs.get("labels") or [
+            f"argument {i + 1} of {name}" for i in range(len(call.args))
+        ]
+        args = tuple(
+            [
+                self.expect(a, t, label, call.spans)
+                for a, t, label in zip(call.args, type.params, labels, strict=True)
+            ]
+        )
+        self.solve()
+        return rebuilt(
+            call,
+            callee=callee,
+            args=args,
+            attrs=ir.nodes.NO_ATTRS,
+            type=self.unifier.resolve(type.result),
+        )
+
+    def data_type(
+        self, constructor: str, count: int, like: ir.Type | None
+    ) -> tuple[ir.Type, tuple[ir.Type, ...]]:
+        """The type that a constructor makes, and its fields' types, at one use."""
+        if constructor not in self.module.constructors:
+            hint = did_you_mean(constructor, self.module.constructors)
+            raise DiagnosticError(f"there is no constructor `{constructor}`", hint=hint)
+        data, fields = self.module.constructors[constructor]
+        if count != len(fields):
+            hint = f"write `{constructor}({', '.join(map(str, fields))})`"
+            raise DiagnosticError(
+                f"`{constructor}` has {len(fields)} field(s), but {count} are given", hint=hint
+            )
+        type = None if like is None else self.unifier.head(like)
+        if not isinstance(type, ir.DataType) or type.name != data.name:
+            type = ir.DataType(data.name, tuple(self.unifier.unknown() for _ in data.type_params))
+        return type, constructor_fields(self.module, constructor, type.args)
+
+    def construct(self, call: ir.Call, name: str, expected: ir.Type | None) -> ir.Expr:
+        type, fields = self.data_type(name, len(call.args), expected)
+        args = [
+            self.expect(a, t, f"field {i + 1} of `{name}`", call.spans)
+            for i, (a, t) in enumerate(zip(call.args, fields, strict=True))
+        ]
+        self.recall(call, type)
+        return rebuilt(call, args=tuple(args), type=self.unifier.resolve(type))
+
+    # Branches
+
+    def branches(self, node: ir.If | ir.Match, stated: ir.Type | None, what: str) -> ir.Expr:
+        found: list[ir.Type] = []
+
+        def arm(block: ir.Block) -> ir.Block:
+            typed = self.block(block, stated, what)
+            if stated is None:
+                found.append(self.escaping(typed, ir.type_of(typed.result)))
+                if not self.unifier.fit(found[-1], found[0]):
+                    self.disagree(found[0], found[-1], what, block.spans or node.spans)
+            return typed
+
+        if isinstance(node, ir.If):
+            condition = self.expect(node.condition, ir.BOOL, "a condition", node.spans)
+            then, otherwise = arm(node.then), arm(node.otherwise)
+            return rebuilt(
+                node,
+                condition=condition,
+                then=then,
+                otherwise=otherwise,
+                type=self.unifier.resolve(stated or found[0]),
+            )
+        subject = self.expr(node.subject)
+        clauses = tuple(
+            [
+                rebuilt(c, pattern=self.pattern(c.pattern, ir.type_of(subject)), body=arm(c.body))
+                for c in node.clauses
+            ]
+        )
+
+        def check_exhaustive() -> None:
+            patterns = [self.finish(clause.pattern) for clause in clauses]
+            if (
+                gap := missing_case(self.module, patterns, self.unifier.resolve(subject.type))
+            ) is not None:
+                raise DiagnosticError(
+                    f"this `match` has no case for `{gap}`", node.spans, f"add `case {gap}:`"
+                )
+
+        self.last_checks.append(check_exhaustive)
+        type = stated or (found[0] if found else ir.UNIT)
+        return rebuilt(node, subject=subject, clauses=clauses, type=self.unifier.resolve(type))
+
+    def disagree(self, first: ir.Type, other: ir.Type, what: str, spans: ir.nodes.Spans) -> None:
+        a, b = self.unifier.shown(first), self.unifier.shown(other)
+        hint = (
+            "every path must end in a `return` of the same type"
+            if ir.UNIT in (a, b)
+            else mismatch_hint(b, a)
+        )
+        raise DiagnosticError(
+            f"{what} is {a} on one path, but {b} on another",
+            spans,
+            hint or "give both the same type",
+        )
+
+    def pattern(self, pattern: ir.Pattern, type: ir.Type) -> ir.Pattern:
+        try:
+            return self._pattern(pattern, self.unifier.resolve(type))
+        except DiagnosticError as error:
+            raise error.locate(pattern.spans) from None
+
+    def _pattern(self, pattern: ir.Pattern, type: ir.Type) -> ir.Pattern:
+        match pattern:
+            case ir.VarPattern(var):
+                return rebuilt(pattern, var=self.declare(var, type))
+            case ir.LiteralPattern(value):
+                typed = self.expr(value, type)
+                shape, fields = ir.type_of(typed), None
+            case ir.ConstructorPattern(name, parts):
+                shape, fields = self.data_type(name, len(parts), type)
+            case ir.TuplePattern(parts):
+                fits = isinstance(type, ir.TupleType) and len(type.fields) == len(parts)
+                shape = type if fits else ir.TupleType(tuple(self.unifier.unknown() for _ in parts))
+                fields = ir.types.type_parts(shape)
+            case _:
+                return pattern
+        if not self.unifier.fit(type, shape, widen=False):
+            raise DiagnosticError(
+                f"this pattern matches {self.unifier.shown(shape)}, but the value is {self.unifier.shown(type)}",
+                hint="write a pattern of the value's type",
+            )
+        if fields is None:
+            return rebuilt(pattern, value=typed)
+        return rebuilt(pattern, fields=tuple(map(self.pattern, parts, fields)))

@@ -1,0 +1,346 @@
+"""The engine of type inference for one function: variables, waiting work, and the last pass.
+
+Types are found by unification. What cannot be typed yet, such as `v * 2` in a lambda whose
+argument is still unknown, waits as a `Pending` node and is tried again as more becomes known.
+Literals take their default dtype only when nothing else can move.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from explorer import dtypes, ir
+from explorer.analysis.typing.surface import Unassigned
+from explorer.analysis.typing.unification import Number, Unifier, Unknown
+from explorer.errors import DiagnosticError
+from explorer.ir import dims
+from explorer.ir.builder import close_literal
+from explorer.ir.substitution import substitute_attr
+from explorer.ir.types import substitute_type, walk_type
+from explorer.limits import RANK
+from explorer.source import Spans
+
+N = TypeVar("N", bound=ir.Node)
+_LARGEST_POLYNOMIAL = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pending(ir.Expr):
+    """`attempt(forced)` gives the typed node, or None while `needs` are too little known."""
+
+    attempt: Callable[[bool], ir.Expr | None]
+    needs: tuple[ir.Type | None, ...]
+    result: list[ir.Expr] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Typed(ir.Expr):
+    """A subtree that inference has seen already, inside one that it has not."""
+
+    value: ir.Expr
+
+
+def rebuilt(node: N, **fields: Any) -> N:
+    """`node` with these fields: the same object if it has them, so unchanged IR stays shared."""
+    for name, new in fields.items():
+        old = node.__dict__[name]
+        if old is new:
+            continue
+        if type(new) is tuple:
+            same = len(old) == len(new) and all(a is b for a, b in zip(old, new, strict=True))
+        else:
+            same = not isinstance(new, ir.Node) and old == new
+        if not same:
+            return ir.evolve(node, **fields)
+    return node
+
+
+def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
+    if isinstance(actual, ir.TensorType) and isinstance(expected, ir.TensorType | ir.BufferType):
+        if expected == ir.BOOL:
+            return (
+                "reduce it with `any(...)` or `all(...)`"
+                if actual.shape
+                else "compare it: `x != 0`"
+            )
+        if actual.dtype != expected.dtype:
+            return f"cast it with `{expected.dtype}(...)`"
+        if actual.shape and not expected.shape:
+            return "reduce it to one number, as with `sum(...)`, or pick an element"
+        if expected.shape and not actual.shape:
+            return "make a tensor of that shape, as with `zeros(...)` or `full(...)`"
+        return "the shapes must agree, and two different symbolic dimensions never do"
+    if actual == ir.ANY:
+        return f"check it with `match_cast(value, {expected})`"
+    if isinstance(actual, ir.RefType):
+        return "read the cell with `.value`"
+    if isinstance(actual, ir.FuncType) and not isinstance(expected, ir.FuncType):
+        return "call the function"
+    if isinstance(actual, ir.TupleType) and isinstance(expected, ir.TupleType) and actual.keys:
+        return "records must have the same keys, in the same order"
+    return None
+
+
+class Inference:
+    """`variables` maps each variable of the input to its typed form, often the same object."""
+
+    # May a dimension be replaced by the arithmetic that defines it?
+    expands_dims = True
+    in_kernel = False
+
+    def __init__(self, module: ir.Module, signatures: dict[str, ir.Definition]) -> None:
+        self.module = module
+        self.signatures = signatures
+        self.unifier = Unifier(lambda dim: dims.substitute(dim, self.dim_value))
+        self.variables: dict[ir.Var, ir.Var] = {}
+        self.definitions: dict[ir.Var, ir.Expr] = {}
+        self.pending: list[Pending] = []
+        self.last_checks: list[Callable[[], object]] = []
+        self._dim_values: dict[ir.Var, ir.Dim] = {}
+        self._final: dict[ir.Var, ir.Var] = {}
+
+    def expr(self, expr: ir.Expr, expected: ir.Type | None = None) -> ir.Expr:
+        """The typed form of `expr`. `expected` is only a hint."""
+        raise NotImplementedError
+
+    # Variables and dimensions
+
+    def declare(self, var: ir.Var, type: ir.Type) -> ir.Var:
+        self.variables[var] = typed = var if var.type == type else ir.evolve(var, type=type)
+        return typed
+
+    def parameters(self, definition: ir.Definition) -> tuple[ir.Var, ...]:
+        """Declare a top-level function's parameters."""
+        for param in definition.params:
+            try:
+                self.declare(param, self.annotation(ir.type_of(param)))
+            except DiagnosticError as error:
+                raise error.locate(param.spans) from None
+        return tuple(map(self.lookup, definition.params))
+
+    def lookup(self, var: ir.Var, spans: Spans = ()) -> ir.Var:
+        if var not in self.variables:
+            hint = "a pass must bind a variable before it uses it"
+            raise DiagnosticError(f"`{var.name}` is used but not bound", spans, hint)
+        return self.variables[var]
+
+    def definition(self, expr: ir.Expr) -> ir.Expr:
+        """What `expr` stands for, through variables and through fields of known tuples."""
+        while True:
+            if isinstance(expr, Pending) and expr.result:
+                expr = expr.result[0]
+            elif isinstance(expr, ir.Var) and expr in self.definitions:
+                expr = self.definitions[expr]
+            elif isinstance(expr, ir.Field) and isinstance(
+                whole := self.definition(expr.value), ir.Tuple
+            ):
+                expr = whole.fields[expr.index]
+            else:
+                return expr
+
+    def dim_value(self, var: ir.Var) -> ir.Dim:
+        """A typed i64 variable as a dimension: the arithmetic that defines it, or else itself."""
+        if var not in self._dim_values:
+            self._dim_values[var] = dims.of(var)
+            dim = self.arithmetic(self.definitions[var]) if var in self.definitions else None
+            if dim is not None and sum(len(m) + 1 for m in dims.terms(dim)) <= _LARGEST_POLYNOMIAL:
+                self._dim_values[var] = dim
+        return self._dim_values[var]
+
+    def arithmetic(self, expr: ir.Expr) -> ir.Dim | None:
+        """A typed i64 expression as a dimension, if it is such arithmetic."""
+        if isinstance(expr, ir.Var):
+            return self.dim_value(expr)
+        if isinstance(expr, ir.Literal | ir.Constant):
+            return int(expr.value)
+        if isinstance(expr, Pending | ir.Field):
+            inner = expr.result[0] if isinstance(expr, Pending) and expr.result else None
+            if isinstance(expr, ir.Field) and isinstance(
+                whole := self.definition(expr.value), ir.Tuple
+            ):
+                inner = whole.fields[expr.index]
+            return None if inner is None else self.arithmetic(inner)
+        name = ir.op_name(expr) or ""
+        if not isinstance(expr, ir.Call) or (name != "negative" and name not in dims.OPERATIONS):
+            return None
+        operands = [dim for arg in expr.args if (dim := self.arithmetic(arg)) is not None]
+        if len(operands) < len(expr.args):
+            return None
+        return -operands[0] if name == "negative" else dims.OPERATIONS[name](*operands)
+
+    def dim_for(self, var: ir.Var) -> ir.Dim | None:
+        """What a variable that the input uses as a dimension stands for."""
+        if var not in self.variables and (var in self.unifier.dims or var in self._dim_values):
+            return None  # it was put there by inference itself
+        typed = self.lookup(var)
+        if typed.type is not ir.I64 and not self.unifier.fit(typed.type, ir.I64):
+            raise DiagnosticError(
+                f"`{var.name}` is {self.unifier.shown(typed.type)}, so it cannot be a dimension",
+                hint="a dimension is an i64",
+            )
+        dim = self.dim_value(typed)
+        dim = dim if self.expands_dims else dims.of(typed)
+        return None if dims.as_var(dim) is var else dim
+
+    def annotation(self, type: ir.Type) -> ir.Type:
+        """A written type, checked, and with its dimensions in canonical form."""
+        type = substitute_type(type, self.dim_for)
+        for part in walk_type(type):
+            if isinstance(part, ir.TensorType | ir.BufferType) and part.shape:
+                if any(isinstance(dim, int) and not 0 <= dim < 2**63 for dim in part.shape):
+                    raise DiagnosticError(f"{part} has a dimension that is negative or too large")
+                if len(part.shape) > RANK:
+                    raise DiagnosticError(f"a tensor has at most {RANK} axes")
+        return type
+
+    # Constraints
+
+    def expect(self, expr: ir.Expr, expected: ir.Type, what: str, spans: Spans = ()) -> ir.Expr:
+        """Type `expr`, which must fit `expected`. `what` names it in the error."""
+        typed = self.expr(expr, expected)
+        self.require(
+            typed.type, expected, what, spans if isinstance(expr, ir.Var) else expr.spans or spans
+        )
+        return typed
+
+    def require(self, actual: ir.Type | None, expected: ir.Type, what: str, spans: Spans) -> None:
+        if actual is not expected and not self.unifier.fit(actual, expected):
+            a, b = self.unifier.shown(actual), self.unifier.shown(expected)
+            raise DiagnosticError(f"{what} must be {b}, but it is {a}", spans, mismatch_hint(a, b))
+
+    def later(
+        self,
+        attempt: Callable[[bool], ir.Expr | None],
+        node: ir.Node,
+        *needs: ir.Type | None,
+        type: ir.Type | None = None,
+    ) -> ir.Expr:
+        """The result of `attempt` now, if it has one, or else a node that will get it."""
+        if (now := attempt(False)) is not None:
+            return now
+        self.pending.append(
+            Pending(attempt, needs, type=type or self.unifier.unknown(), spans=node.spans)
+        )
+        return self.pending[-1]
+
+    def _try(self, pending: Pending, forced: bool) -> bool:
+        try:
+            result = pending.attempt(forced)
+        except DiagnosticError as error:
+            raise error.locate(pending.spans) from None
+        if result is None:
+            return False
+        pending.result.append(result)
+        assert pending.type is not None
+        self.require(result.type, pending.type, "this value", pending.spans)
+        return True
+
+    def solve(self) -> None:
+        """Go on with all the waiting work that can go on."""
+        moved = True
+        while moved and self.pending:
+            waiting, self.pending = self.pending, []
+            stuck = [pending for pending in waiting if not self._try(pending, False)]
+            moved = len(stuck) < len(waiting)
+            self.pending[:0] = stuck
+        if self.unifier.waiting and (failed := self.unifier.failed_equation()):
+            raise DiagnosticError(
+                f"the dimensions {failed[0]} and {failed[1]} must be equal, but they are not",
+                hint="compare the arguments' shapes with the function's signature",
+            )
+
+    def _unblock(self) -> None:
+        """Nothing more follows from the program, so make the least daring choice."""
+        for position, pending in enumerate(self.pending):
+            others, self.pending = self.pending, []
+            moved = self._try(pending, True)
+            self.pending[:0] = others[:position] + others[position + moved :]
+            if moved:
+                return
+        for wanted in (Number, Unknown):
+            for pending in self.pending:
+                parts = [p for t in pending.needs for p in walk_type(self.unifier.resolve(t))]
+                # An unknown inside a type, as in `print(Nil())`, matters to nobody.
+                heads = [self.unifier.head(type) for type in pending.needs]
+                found = [
+                    p
+                    for p in parts
+                    if isinstance(p, wanted) and (wanted is Number or p not in heads)
+                ]
+                if found:
+                    self._default(found[0])
+                    return
+        raise DiagnosticError(
+            "the type of a value here cannot be found",
+            self.pending[0].spans,
+            "annotate the function's parameters, as in `def f(v: f32[n])`",
+        )
+
+    @staticmethod
+    def _default(unknown: Unknown) -> None:
+        unknown.solution = unknown.default if isinstance(unknown, Number) else ir.UNIT
+
+    def conclude(self) -> None:
+        """Finish the waiting work, and give every unknown its default."""
+        self.solve()
+        while self.pending:
+            self._unblock()
+            self.solve()
+        for unknown in self.unifier.unknowns:
+            if unknown.solution is None:
+                self._default(unknown)
+        for var, solution in self.unifier.dims.items():
+            if solution is None:
+                hint = "call the function, so that its arguments give the dimension"
+                raise DiagnosticError(
+                    f"the dimension `{var.name}` cannot be found", var.spans, hint
+                )
+        for check in self.last_checks:
+            check()
+
+    # The last pass, which writes the solutions into the tree
+
+    def _final_dim(self, var: ir.Var) -> ir.Dim | None:
+        if (solution := self.unifier.dim_for(var)) is not None:
+            return dims.substitute(solution, self._final_dim)
+        return None if (final := self.finish(var)) is var else dims.of(final)
+
+    def final_type(self, type: ir.Type) -> ir.Type:
+        return substitute_type(self.unifier.resolve(type), self._final_dim)
+
+    def finish(self, node: Any) -> Any:
+        if isinstance(node, ir.Var):
+            if node not in self._final:
+                self._final[node] = rebuilt(node, type=self.final_type(ir.type_of(node)))
+            return self._final[node]
+        if isinstance(node, Pending):
+            return self.finish(node.result[0])
+        if isinstance(node, ir.Literal):
+            return close_literal(node, ir.dtype_of(self.unifier.head(node.type)))
+        if isinstance(node, Unassigned):
+            return _zero(self.final_type(ir.type_of(node)), node.spans)
+        node = ir.map_children(node, self.finish)
+        if isinstance(node, ir.Expr) and node.type is not None:
+            node = rebuilt(node, type=self.final_type(node.type))
+        if isinstance(node, ir.Call) and node.attrs:
+            attrs = {
+                key: substitute_attr(value, self._final_dim) for key, value in node.attrs.items()
+            }
+            node = rebuilt(node, attrs=ir.Attrs(attrs))
+        if isinstance(node, ir.Function | ir.Kernel) and node.result_type is not None:
+            node = rebuilt(node, result_type=self.final_type(node.result_type))
+        return node
+
+
+def _zero(type: ir.Type, spans: Spans) -> ir.Expr:
+    if not (ir.is_scalar(type) or isinstance(type, ir.VectorType)):
+        hint = "assign it once, before the `if`"
+        raise DiagnosticError(
+            f"a variable of type {type} cannot be chosen by a branch", spans, hint
+        )
+    zero = ir.Constant(dtypes.literal(False, str(ir.dtype_of(type))), spans=spans)
+    return (
+        ir.call("splat", zero, lanes=type.lanes, spans=spans)
+        if isinstance(type, ir.VectorType)
+        else zero
+    )

@@ -1,0 +1,248 @@
+"""Type inference for kernels."""
+
+from explorer import ir
+from explorer.analysis.typing.calls import Instance
+from explorer.analysis.typing.expressions import ExpressionInference
+from explorer.analysis.typing.inference import rebuilt
+from explorer.analysis.typing.surface import Unassigned
+from explorer.analysis.typing.unification import Number, Unknown
+from explorer.errors import DiagnosticError
+
+
+class KernelInference(ExpressionInference):
+    in_kernel = True
+    expands_dims = False
+
+    def top_level(self, kernel: ir.Kernel) -> ir.Kernel:
+        self.assigned = {s.var for s in ir.statements(kernel) if isinstance(s, ir.Assign)}
+        self.result_type = kernel.result_type
+        for var in ir.signature_dims(kernel.params):
+            self.declare(var, ir.I64)
+        params = self.parameters(kernel)
+        for param in params:
+            if not (
+                ir.is_scalar(param.type)
+                or isinstance(param.type, ir.BufferType)
+                or param.type == ir.HANDLE
+            ):
+                hint = "a kernel takes buffers, scalars and handles"
+                raise DiagnosticError(
+                    f"a kernel's parameter cannot be {param.type}", param.spans, hint
+                )
+        if not (ir.is_scalar(kernel.result_type) or kernel.result_type == ir.UNIT):
+            hint = "take a buffer as the last parameter, and write into it"
+            raise DiagnosticError("a kernel returns nothing or one scalar", kernel.spans, hint)
+        typed = rebuilt(kernel, params=params, body=self.body(kernel.body))
+        self.conclude()
+        return self.finish(typed) if self.unifier.used else typed  # type: ignore[no-any-return]
+
+    def dim_for(self, var: ir.Var) -> ir.Dim | None:
+        if var in self.assigned:
+            hint = "copy it to a variable that is assigned only once"
+            raise DiagnosticError(f"`{var.name}` changes, so it cannot be a dimension", hint=hint)
+        return super().dim_for(var)
+
+    def body(self, body: ir.Body) -> ir.Body:
+        typed = []
+        for statement in body:
+            try:
+                typed.append(self.statement(statement))
+                if self.pending:
+                    self.solve()
+            except DiagnosticError as error:
+                raise error.locate(getattr(statement, "spans", ())) from None
+        return tuple(typed)
+
+    def statement(self, node: ir.Stmt) -> ir.Stmt:
+        match node:
+            case ir.Let(var, value):
+                stated = var.type and self.annotation(var.type)
+                value = (
+                    self.expr(value)
+                    if stated is None
+                    else self.expect(value, stated, f"`{var.name}`")
+                )
+                type = self.unifier.head(value.type)
+                if type == ir.UNIT or (isinstance(type, ir.BufferType) and not ir.op_name(value)):
+                    hint = (
+                        "this call gives no value"
+                        if type == ir.UNIT
+                        else "use the buffer by its own name"
+                    )
+                    raise DiagnosticError(f"`{var.name}` cannot hold this", hint=hint)
+                typed = self.declare(var, type)
+                if var not in self.assigned:
+                    self.definitions[typed] = value
+                return rebuilt(node, var=typed, value=value)
+            case ir.Assign(var, value):
+                typed = self.lookup(var)
+                type = self.unifier.head(typed.type)
+                if isinstance(type, ir.BufferType | ir.OpaqueType):
+                    hint = (
+                        f"write its elements: `{var.name}[i] = ...`"
+                        if isinstance(type, ir.BufferType)
+                        else None
+                    )
+                    raise DiagnosticError(
+                        f"`{var.name}` is {type}, which cannot be reassigned", hint=hint
+                    )
+                return rebuilt(
+                    node,
+                    var=typed,
+                    value=self.stored(value, type, f"the new value of `{var.name}`"),
+                )
+            case ir.Store(buffer, indices, value, flat):
+                buffer, indices, type = self.element(buffer, indices, flat)
+                value = self.stored(value, type, f"a value stored in `{buffer.name}`")
+                return rebuilt(node, buffer=buffer, indices=indices, value=value)
+            case ir.For(var, start, stop, body, kind):
+                if kind not in ir.loops.LOOP_KINDS:
+                    raise DiagnosticError(
+                        f"there is no loop kind {kind!r}",
+                        hint=f"use {', '.join(ir.loops.LOOP_KINDS)}",
+                    )
+                start, stop = (
+                    self.expect(bound, ir.I64, "a loop's bound") for bound in (start, stop)
+                )
+                return rebuilt(
+                    node,
+                    var=self.declare(var, ir.I64),
+                    start=start,
+                    stop=stop,
+                    body=self.body(body),
+                )
+            case ir.While(condition, body):
+                return rebuilt(
+                    node,
+                    condition=self.expect(condition, ir.BOOL, "a condition"),
+                    body=self.body(body),
+                )
+            case ir.Branch(condition, then, otherwise):
+                return rebuilt(
+                    node,
+                    condition=self.condition(condition),
+                    then=self.body(then),
+                    otherwise=self.body(otherwise),
+                )
+            case ir.Assert(condition):
+                return rebuilt(node, condition=self.condition(condition))
+            case ir.Evaluate(value):
+                return rebuilt(node, value=self.expr(value))
+            case ir.Return(value):
+                if (value is None) != (self.result_type == ir.UNIT):
+                    raise DiagnosticError(
+                        f"the kernel must return {'nothing' if value is not None else self.result_type}",
+                        hint="a kernel that returns a scalar states its type: `def f(...) -> i64:`",
+                    )
+                return (
+                    node
+                    if value is None
+                    else rebuilt(node, value=self.expect(value, self.result_type, "the result"))
+                )
+            case ir.Break() | ir.Continue():
+                return node
+        raise DiagnosticError(f"a {node.__class__.__name__} is not a kernel's statement")
+
+    def stored(self, value: ir.Expr, place: ir.Type, what: str) -> ir.Expr:
+        """A scalar may go into a vector's place: every lane gets it."""
+        scalar = ir.TensorType(place.dtype) if isinstance(place, ir.VectorType) else place
+        typed = self.expr(value, scalar)
+        is_vector = isinstance(self.unifier.head(typed.type), ir.VectorType)
+        self.require(
+            typed.type,
+            place if is_vector else scalar,
+            what,
+            () if ir.is_atom(value) else value.spans,
+        )
+        return typed
+
+    def condition(self, expr: ir.Expr) -> ir.Expr:
+        typed = self.expr(expr)
+        type = self.unifier.head(typed.type)
+        if not (isinstance(type, ir.VectorType) and type.dtype == "bool"):
+            self.require(type, ir.BOOL, "a condition", ())
+        return typed
+
+    def element(
+        self, buffer: ir.Var, indices: tuple[ir.Expr, ...], flat: bool
+    ) -> tuple[ir.Var, tuple[ir.Expr, ...], ir.Type]:
+        buffer = self.lookup(buffer)
+        type = self.unifier.shown(buffer.type)
+        if not isinstance(type, ir.BufferType):
+            hint = "a buffer of one element has the type `f32[()]`" if ir.is_scalar(type) else None
+            raise DiagnosticError(f"`{buffer.name}` is {type}, not a buffer", hint=hint)
+        rank = 1 if flat else len(type.shape)
+        if len(indices) != rank:
+            raise DiagnosticError(
+                f"`{buffer.name}` takes {rank} index(es) here, but got {len(indices)}",
+                hint=f"write `{buffer.name}[{', '.join('ijklpqrs'[:rank]) or '()'}]`",
+            )
+        typed = tuple([self.expr(index, ir.I64) for index in indices])
+        lanes = self.lanes(typed)
+        for index in typed:
+            is_vector = isinstance(self.unifier.head(index.type), ir.VectorType)
+            self.require(
+                index.type, ir.VectorType("i64", lanes) if is_vector else ir.I64, "an index", ()
+            )
+        return (
+            buffer,
+            typed,
+            ir.VectorType(type.dtype, lanes) if lanes else ir.TensorType(type.dtype),
+        )
+
+    def lanes(self, exprs: tuple[ir.Expr, ...]) -> int:
+        """The width that the vectors among `exprs` share, or 0 if there is none."""
+        widths = {
+            type.lanes
+            for e in exprs
+            if isinstance(type := self.unifier.head(e.type), ir.VectorType)
+        }
+        if len(widths) > 1:
+            raise DiagnosticError(f"vectors of {min(widths)} and of {max(widths)} lanes do not mix")
+        return widths.pop() if widths else 0
+
+    def compound(self, expr: ir.Expr, expected: ir.Type | None) -> ir.Expr:
+        match expr:
+            case ir.Load(buffer, indices, flat):
+                buffer, indices, type = self.element(buffer, indices, flat)
+                return rebuilt(expr, buffer=buffer, indices=indices, type=type)
+            case ir.Select():
+                return self.select(expr)
+            case ir.Call(ir.GlobalVar(name) as callee, args):
+                instance = (
+                    Instance(self, name)
+                    if isinstance(self.signatures.get(name), ir.Kernel)
+                    else None
+                )
+                if instance is None:
+                    hint = "a kernel can only call kernels: mark it `@kernel`"
+                    raise DiagnosticError(f"`{name}` is not a kernel", hint=hint)
+                instance.check_count(len(args))
+                args = instance.pass_arguments(args, expr)
+                return rebuilt(
+                    expr, callee=instance.reference(callee), args=args, type=instance.result_type
+                )
+            case Unassigned():
+                return ir.evolve(expr, type=self.unifier.unknown())
+        return super().compound(expr, expected)
+
+    def select(self, node: ir.Select) -> ir.Expr:
+        parts = self.condition(node.condition), self.expr(node.then), self.expr(node.otherwise)
+        lanes = self.lanes(parts)
+        first, second = (
+            ir.TensorType(type.dtype)
+            if isinstance(type := self.unifier.head(arm.type), ir.VectorType)
+            else type
+            for arm in parts[1:]
+        )
+        self.require(second, first, "the value after `else`", node.spans)
+        type = self.unifier.head(first)
+        if lanes and isinstance(type, Number):
+            self._default(type)
+            type = type.default
+        if not (ir.is_scalar(type) or isinstance(type, Unknown)):
+            raise DiagnosticError(
+                f"a conditional expression cannot choose a {type}", hint="use an `if` statement"
+            )
+        type = ir.VectorType(str(ir.dtype_of(type)), lanes) if lanes else type
+        return rebuilt(node, condition=parts[0], then=parts[1], otherwise=parts[2], type=type)

@@ -1,0 +1,165 @@
+"""Type rules that need unification or the module: refs, gradients, closures and kernel calls."""
+
+from typing import Any
+
+from explorer import ir
+from explorer.analysis.typing.calls import Instance
+from explorer.analysis.typing.inference import Inference, rebuilt
+from explorer.analysis.typing.unification import Unknown
+from explorer.errors import DiagnosticError
+from explorer.ir.types import walk_type
+from explorer.ops.calls import outputs_type
+
+
+def type_special_call(
+    inference: Inference, call: ir.Call, attrs: dict[str, Any], expected: ir.Type | None
+) -> ir.Expr:
+    unifier, spans = inference.unifier, call.spans
+    first, *rest = call.args
+
+    def typed(type: ir.Type, *args: ir.Expr) -> ir.Expr:
+        return rebuilt(call, args=args, attrs=ir.Attrs(attrs), type=unifier.resolve(type))
+
+    match ir.op_name(call):
+        case "ref":
+            if expected is not None and isinstance(cell := unifier.head(expected), ir.RefType):
+                return typed(
+                    cell, inference.expect(first, cell.content, "the cell's content", spans)
+                )
+            value = inference.expr(first)
+            return typed(ir.RefType(ir.type_of(value)), value)
+        case "ref_read" | "ref_write":
+            value = inference.expr(first)
+            if not isinstance(cell := unifier.head(value.type), ir.RefType):
+                cell = ir.RefType(unifier.unknown())
+                if not unifier.fit(value.type, cell):
+                    hint = "only a cell made by `ref(...)` has a `.value`"
+                    raise DiagnosticError(f"{unifier.shown(value.type)} is not a cell", hint=hint)
+            if not rest:
+                return typed(cell.content, value)
+            return typed(
+                ir.UNIT, value, inference.expect(rest[0], cell.content, "the new content", spans)
+            )
+        case "match_cast":
+            value = inference.expr(first)
+            inference.last_checks.append(
+                lambda: _check_cast(unifier.resolve(value.type), attrs["type"], call)
+            )
+            return typed(attrs["type"], value)
+        case "gradient":
+            function = inference.expr(first)
+
+            def attempt(forced: bool) -> ir.Expr | None:
+                type = unifier.head(function.type)
+                if type.__class__ is Unknown:
+                    return None
+                if not isinstance(type, ir.FuncType):
+                    hint = "pass the function itself, then its arguments: `gradient(f)(x)`"
+                    raise DiagnosticError(
+                        f"`gradient` takes a function, not {unifier.shown(type)}", hint=hint
+                    )
+                return typed(
+                    ir.FuncType(
+                        type.params, ir.TupleType((type.result, ir.TupleType(type.params)))
+                    ),
+                    function,
+                )
+
+            return inference.later(attempt, call, function.type)
+        case "make_closure":
+            instance = _instance(inference, first, ir.Function, "a top-level graph function")
+            if len(rest) > len(instance.params):
+                instance.check_count(len(rest))
+            args = instance.pass_arguments(rest, call)
+            type = ir.FuncType(instance.param_types[len(rest) :], instance.result_type)
+            return typed(type, instance.reference(first), *args)
+        case "invoke_closure" | "invoke_pure_closure":
+            closure, *values = map(inference.expr, call.args)
+            if isinstance(known := unifier.head(closure.type), ir.FuncType) and len(
+                known.params
+            ) == len(values):
+                for value, param in zip(values, known.params, strict=True):
+                    inference.require(value.type, param, "the closure's argument", spans)
+                inference.require(known.result, attrs["returns"], "the closure's result", spans)
+            elif known != ir.ANY:
+                wanted = ir.FuncType(tuple(map(ir.type_of, values)), attrs["returns"])
+                inference.require(closure.type, wanted, "the closure", spans)
+            return typed(attrs["returns"], closure, *values)
+        case "call_kernel" | "call_kernel_inplace":
+            instance = _instance(inference, first, ir.Kernel, "a kernel")
+            out = attrs["out"] = (
+                attrs["out"] if isinstance(attrs["out"], tuple) else (attrs["out"],)
+            )
+            result = outputs_type(out)
+            indices: tuple[int, ...] = (-1,) * len(out)
+            if "inplace" in attrs:
+                indices = attrs["inplace"] = _inplace_indices(attrs["inplace"], len(rest), len(out))
+            fresh = [type for type, index in zip(out, indices, strict=True) if index < 0]
+            _check_kernel_count(instance, len(rest), len(fresh))
+            args = instance.pass_arguments(rest, call)
+            for position, type in enumerate(fresh, len(rest)):
+                instance.pass_type(position, type, call)
+            for number, (type, index) in enumerate(zip(out, indices, strict=True)):
+                position = index if index >= 0 else len(rest) + indices[:number].count(-1)
+                if not isinstance(instance.param_types[position], ir.BufferType):
+                    raise DiagnosticError(
+                        f"parameter `{instance.params[position].name}` of `{instance.name}` is passed by value, so it cannot be an output",
+                        hint="a buffer of one element has the type `f32[()]`",
+                    )
+                if index >= 0:
+                    inference.require(
+                        type,
+                        ir.type_of(args[index]),
+                        f"output {number}, which reuses argument {index},",
+                        spans,
+                    )
+            inference.solve()
+            return typed(result, instance.reference(first), *args)
+    raise DiagnosticError(f"`{ir.op_name(call)}` has no type rule")
+
+
+def _instance(inference: Inference, callee: ir.Expr, kind: type, what: str) -> Instance:
+    instance = Instance(inference, callee.name) if isinstance(callee, ir.GlobalVar) else None
+    if instance is None or not isinstance(instance.definition, kind):
+        hint = "mark it `@kernel`, or call it directly" if kind is ir.Kernel else None
+        raise DiagnosticError(f"the first argument must name {what}", hint=hint)
+    return instance
+
+
+def _check_kernel_count(instance: Instance, inputs: int, outputs: int) -> None:
+    if inputs + outputs != len(instance.params):
+        raise DiagnosticError(
+            f"`{instance.name}` has {len(instance.params)} parameter(s), but this call gives it"
+            f" {inputs} argument(s) and {outputs} new output(s)",
+            hint="new outputs are allocated for you and passed last, so leave them out of the arguments",
+        )
+
+
+def _inplace_indices(written: Any, arguments: int, outputs: int) -> tuple[int, ...]:
+    indices = written if isinstance(written, tuple) else (written,)
+    meaning = "give, for each output, the index of the argument that it overwrites, or -1"
+    if len(indices) != outputs:
+        raise DiagnosticError(
+            f"there are {len(indices)} in-place indices for {outputs} output(s)", hint=meaning
+        )
+    for index in indices:
+        if type(index) is not int or not -1 <= index < arguments:
+            raise DiagnosticError(f"there is no argument {index} to overwrite", hint=meaning)
+        if index >= 0 and indices.count(index) > 1:
+            raise DiagnosticError(
+                f"the in-place index {index} is repeated",
+                hint="an argument can hold only one output",
+            )
+    if all(index == -1 for index in indices):
+        raise DiagnosticError("no output is in place: every index is -1", hint="use `call_kernel`")
+    return indices
+
+
+def _check_cast(source: ir.Type, target: ir.Type, call: ir.Call) -> None:
+    """What cannot be checked at run time must be known already."""
+    checkable = all(
+        isinstance(t, ir.TensorType | ir.TupleType) or t == ir.ANY for t in walk_type(target)
+    )
+    if not checkable and source != target:
+        hint = "cast to tensors, or to tuples of them"
+        raise DiagnosticError(f"{target} cannot be checked at run time", call.spans, hint)

@@ -1,0 +1,164 @@
+"""Unknown types, dtypes and dimensions, and how two types are made equal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from explorer import dtypes, ir
+from explorer.ir import dims
+from explorer.ir.types import substitute_type, type_dims, type_parts, walk_type
+
+
+@dataclass(eq=False, repr=False)
+class Unknown(ir.Type):
+    """A type that inference has yet to find."""
+
+    solution: ir.Type | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Number(Unknown):
+    """The type of a bare literal: some scalar, which must be a float if `is_float`."""
+
+    is_float: bool = False
+
+    @property
+    def default(self) -> ir.TensorType:
+        return ir.TensorType("f32" if self.is_float else "i64")
+
+    def admits(self, dtype: str | None) -> bool:
+        return dtype in (dtypes.FLOATS if self.is_float else dtypes.NUMBERS)
+
+
+class Unifier:
+    """`expand` spells a dimension out further, when two do not look alike."""
+
+    def __init__(self, expand: Callable[[ir.Dim], ir.Dim]) -> None:
+        self.expand = expand
+        self.unknowns: list[Unknown] = []
+        self.dims: dict[ir.Var, ir.Dim | None] = {}
+        # Equations such as `2 * ?n == m`, which wait until something else gives `?n`.
+        self.waiting: list[tuple[ir.Dim, ir.Dim]] = []
+
+    @property
+    def used(self) -> bool:
+        return bool(self.unknowns or self.dims)
+
+    def unknown(self) -> Unknown:
+        self.unknowns.append(Unknown())
+        return self.unknowns[-1]
+
+    def number(self, is_float: bool) -> Number:
+        self.unknowns.append(number := Number(is_float=is_float))
+        return number
+
+    def unknown_dim(self, like: ir.Var) -> ir.Dim:
+        var = ir.Var(like.name, ir.I64, spans=like.spans)
+        self.dims[var] = None
+        return dims.of(var)
+
+    def head(self, type: ir.Type | None) -> ir.Type:
+        """The type, as far as its outermost layer is known."""
+        assert type is not None
+        while isinstance(type, Unknown) and type.solution is not None:
+            type = type.solution
+        return type
+
+    def dim_for(self, var: ir.Var) -> ir.Dim | None:
+        solution = self.dims.get(var)
+        return None if solution is None else dims.substitute(solution, self.dim_for)
+
+    def type_for(self, type: ir.Type) -> ir.Type | None:
+        if isinstance(type, Unknown) and type.solution is not None:
+            return self.resolve(type)
+        return None
+
+    def resolve(self, type: ir.Type | None) -> ir.Type:
+        """The type, with all that is known filled in."""
+        type = self.head(type)
+        return substitute_type(type, self.dim_for, self.type_for) if self.used else type
+
+    def shown(self, type: ir.Type | None) -> ir.Type:
+        """The type for an error message, in which a literal has its default dtype."""
+        return substitute_type(
+            self.resolve(type),
+            lambda _: None,
+            lambda t: t.default if isinstance(t, Number) else None,
+        )
+
+    def has_unknown_dim(self, dim: ir.Dim) -> bool:
+        return any(var in self.dims for var in dims.variables(dim))
+
+    def is_known(self, resolved: ir.Type, but_numbers: bool = False) -> bool:
+        if not self.used:
+            return True
+        for part in walk_type(resolved):
+            if isinstance(part, Unknown) and not (but_numbers and isinstance(part, Number)):
+                return False
+        return not (self.dims and any(var in self.dims for var in type_dims(resolved)))
+
+    def fit(self, actual: ir.Type | None, expected: ir.Type | None, widen: bool = True) -> bool:
+        """Make the types equal, if they can be. With `widen`, any value may stand for `Any`."""
+        actual, expected = self.head(actual), self.head(expected)
+        if actual is expected or (widen and expected == ir.ANY and type(actual) is not Unknown):
+            return True
+        if type(actual) is Unknown or (
+            isinstance(actual, Number) and type(expected) is not Unknown
+        ):
+            return self._solve(actual, expected)
+        if isinstance(expected, Unknown):
+            return self._solve(expected, actual)
+        if type(actual) is not type(expected):
+            return False
+        match actual, expected:
+            case (ir.TensorType() | ir.BufferType(), ir.TensorType() | ir.BufferType()):
+                return self.fit_arrays(actual, expected)
+            case (ir.TupleType(), ir.TupleType()):
+                if (actual.spelling, actual.keys) != (expected.spelling, expected.keys):
+                    return False
+            case (ir.DataType(), ir.DataType()) if actual.name != expected.name:
+                return False
+        left, right = type_parts(actual), type_parts(expected)
+        if not left or len(left) != len(right):
+            return actual == expected
+        widen = widen and isinstance(actual, ir.TupleType | ir.DataType)
+        return all(self.fit(a, b, widen) for a, b in zip(left, right, strict=True))
+
+    def fit_arrays(
+        self, a: ir.TensorType | ir.BufferType, b: ir.TensorType | ir.BufferType
+    ) -> bool:
+        if a.dtype != b.dtype or len(a.shape) != len(b.shape):
+            return False
+        return a.shape == b.shape or all(map(self.fit_dims, a.shape, b.shape))
+
+    def fit_dims(self, a: ir.Dim, b: ir.Dim) -> bool:
+        a, b = dims.substitute(a, self.dim_for), dims.substitute(b, self.dim_for)
+        if a == b:
+            return True
+        for unknown, value in ((b, a), (a, b)):
+            var = dims.as_var(unknown)
+            if var is not None and var in self.dims and var not in dims.variables(value):
+                self.dims[var] = value
+                return True
+        if self.has_unknown_dim(a) or self.has_unknown_dim(b):
+            self.waiting.append((a, b))
+            return True
+        return self.expand(a) == self.expand(b)
+
+    def failed_equation(self) -> tuple[ir.Dim, ir.Dim] | None:
+        """Try the waiting equations again, and give one that turns out false."""
+        waiting, self.waiting = self.waiting, []
+        for a, b in waiting:
+            if not self.fit_dims(a, b):
+                return dims.substitute(a, self.dim_for), dims.substitute(b, self.dim_for)
+        return None
+
+    def _solve(self, unknown: Unknown, type: ir.Type) -> bool:
+        if isinstance(unknown, Number):
+            if isinstance(type, Number):
+                type.is_float |= unknown.is_float
+            elif not (ir.is_scalar(type) and unknown.admits(ir.dtype_of(type))):
+                return False
+        elif any(part is unknown for part in walk_type(self.resolve(type))):
+            return False  # a type cannot contain itself
+        unknown.solution = type
+        return True

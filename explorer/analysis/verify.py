@@ -1,0 +1,206 @@
+"""The verifier: the rules of well-formed IR that types do not cover."""
+
+from collections.abc import Iterable
+
+from explorer import ir
+from explorer.analysis.inplace import check_consumed
+from explorer.errors import DiagnosticError
+from explorer.ir.graph import needs_statement
+from explorer.ir.traversal import attr_dims
+from explorer.ir.types import type_dims
+from explorer.limits import deep_recursion
+
+
+class _Scopes:
+    """Each variable is bound once, and used only where it is visible."""
+
+    def __init__(self) -> None:
+        self.bound: set[ir.Var] = set()
+        self.visible: dict[ir.Var, None] = {}
+        self.assignable: set[ir.Var] = set()
+        self.loops: list[str] = []
+
+    def bind(self, var: ir.Var) -> None:
+        if var in self.bound:
+            raise DiagnosticError(f"`{var.name}` is bound twice", hint="copy code with `ir.clone`")
+        self.use_dims(type_dims(var.type), f"the type of `{var.name}`")
+        self.bound.add(var)
+        self.visible[var] = None
+
+    def use(self, var: ir.Var) -> None:
+        if var in self.visible:
+            return
+        if isinstance(var, ir.DataflowVar) and var in self.bound:
+            hint = f"list it in `output({var.name})`"
+            raise DiagnosticError(f"`{var.name}` is local to its dataflow block", hint=hint)
+        raise DiagnosticError(f"`{var.name}` is used where it is not bound")
+
+    def use_dims(self, dims: Iterable[ir.Var], what: str) -> None:
+        for dim in dims:
+            if dim not in self.visible:
+                hint = "compute the size before the block, or give the value the type `Any`"
+                raise DiagnosticError(
+                    f"{what} mentions `{dim.name}`, which is not known here", hint=hint
+                )
+
+    def scoped(self, binds: Iterable[ir.Var], nodes: Iterable[ir.Node]) -> None:
+        mark = len(self.visible)
+        for var in binds:
+            self.bind(var)
+        for node in nodes:
+            self.visit(node)
+        while len(self.visible) > mark:
+            self.visible.popitem()
+
+    def visit(self, node: ir.Node, bound: bool = False) -> None:
+        if isinstance(node, ir.Var):
+            self.use(node)
+        elif node.CHILDREN or isinstance(node, ir.Stmt):
+            try:
+                self.compound(node, bound)
+            except DiagnosticError as error:
+                raise error.locate(node.spans) from None
+
+    def compound(self, node: ir.Node, bound: bool) -> None:
+        if isinstance(node, ir.Expr) and not bound and needs_statement(node):
+            raise DiagnosticError(f"a {type(node).__name__} must be bound to a variable")
+        match node:
+            case ir.Call(callee, args, attrs):
+                for value in attrs.values() if attrs else ():
+                    self.use_dims(attr_dims(value), "this call")
+                for part in (callee, *args):
+                    self.visit(part)
+            case ir.Binding(var, value, dims):
+                self.binding(var, value, dims, in_dataflow=bound)
+            case ir.Block():
+                self.scoped((), ir.children(node))
+            case ir.Dataflow():
+                self.dataflow(node)
+            case ir.Clause(pattern, body):
+                self.scoped(ir.bound_vars(pattern), [body])
+            case ir.Function(params, body, result_type):
+                self.use_dims(type_dims(result_type), "the result type")
+                self.scoped(params, [body])
+            case ir.Stmt():
+                self.statement(node)
+            case _:
+                for child in ir.children(node):
+                    self.visit(child)
+
+    def binding(
+        self, var: ir.Var, value: ir.Expr, dims: tuple[ir.Var, ...], in_dataflow: bool
+    ) -> None:
+        if isinstance(var, ir.DataflowVar) and not in_dataflow:
+            raise DiagnosticError(
+                f"`{var.name}` is a dataflow block's local, but is bound outside one"
+            )
+        if dims and ir.op_name(value) != "match_cast":
+            raise DiagnosticError("only `match_cast` binds dimensions")
+        for dim in dims:
+            self.bind(dim)
+        if isinstance(value, ir.Function):
+            self.bind(var)
+        self.visit(value, bound=True)
+        if not isinstance(value, ir.Function):
+            self.bind(var)
+
+    def dataflow(self, block: ir.Dataflow) -> None:
+        for binding in block.bindings:
+            if isinstance(binding.value, ir.If | ir.Match) and needs_statement(binding.value):
+                hint = "end the block before it, or use `where`"
+                raise DiagnosticError("a dataflow block cannot branch", binding.spans, hint)
+            self.visit(binding, bound=True)
+        for binding in block.bindings:
+            if isinstance(binding.var, ir.DataflowVar):
+                del self.visible[binding.var]
+
+    def statement(self, node: ir.Stmt) -> None:
+        match node:
+            case ir.Let(var, value):
+                self.visit(value)
+                self.bind(var)
+                self.assignable.add(var)
+            case ir.For(var, start, stop, body, kind):
+                self.scoped((), [start, stop])
+                self.loops.append(kind)
+                self.scoped([var], body)
+                self.loops.pop()
+            case ir.While(condition, body):
+                self.visit(condition)
+                self.loops.append("while")
+                self.scoped((), body)
+                self.loops.pop()
+            case ir.Branch(condition, then, otherwise):
+                self.visit(condition)
+                self.scoped((), then)
+                self.scoped((), otherwise)
+                leaves = (ir.Break, ir.Continue, ir.Return)
+                if isinstance(condition.type, ir.VectorType) and any(
+                    isinstance(s, leaves) for s in ir.statements(node)
+                ):
+                    raise DiagnosticError(
+                        "lanes cannot `break`, `continue` or `return` apart from each other"
+                    )
+            case ir.Break() | ir.Continue() if not self.loops:
+                raise DiagnosticError(f"`{node}` is outside a loop")
+            case ir.Assign(var) if var not in self.assignable:
+                raise DiagnosticError(
+                    f"`{var.name}` is a parameter or a loop variable, so it cannot be assigned"
+                )
+            case _:
+                for child in ir.children(node):
+                    self.visit(child)
+
+
+def _leaves_loop(body: ir.Body) -> bool:
+    return any(
+        isinstance(s, ir.Break) or (isinstance(s, ir.Branch) and _leaves_loop(s.then + s.otherwise))
+        for s in body
+    )
+
+
+def _always_returns(body: ir.Body) -> bool:
+    for statement in body:
+        match statement:
+            case ir.Return():
+                return True
+            case ir.Branch(_, then, otherwise) if _always_returns(then) and _always_returns(
+                otherwise
+            ):
+                return True
+            case ir.While(ir.Constant(value), inner) if value and not _leaves_loop(inner):
+                return True
+    return False
+
+
+@ir.memoized
+def _verify_definition(definition: ir.Definition) -> None:
+    scopes = _Scopes()
+    try:
+        for var in (*ir.signature_dims(definition.params), *definition.params):
+            scopes.bind(var)
+        if isinstance(definition, ir.Function):
+            scopes.use_dims(type_dims(definition.result_type), "the result type")
+            scopes.visit(definition.body)
+            return
+        scopes.scoped((), definition.body)
+        if definition.result_type != ir.UNIT and not _always_returns(definition.body):
+            raise DiagnosticError(
+                f"`{definition.name}` can end without a result", hint="end every path with `return`"
+            )
+    except DiagnosticError as error:
+        raise error.locate(definition.spans) from None
+
+
+@deep_recursion()
+def verify(module: ir.Module, only: Iterable[str] | None = None) -> None:
+    """Raise a `DiagnosticError` for the first thing wrong in a typed module, or in those functions."""
+    for definition in module.definitions if only is None else map(module.__getitem__, only):
+        _verify_definition(definition)
+        if isinstance(definition, ir.Function):
+            check_consumed(definition, module)
+        else:
+            with __import__("contextlib").suppress(ImportError):  # BRING-UP
+                __import__("explorer.analysis.dependence", fromlist=["x"]).check_loop_kinds(
+                    definition, module
+                )

@@ -1,0 +1,238 @@
+"""Reading types and dimensions."""
+
+import ast
+import re
+from collections.abc import Callable
+
+from explorer import dtypes, ir
+from explorer.errors import did_you_mean
+from explorer.frontend.linking import Globals
+from explorer.frontend.syntax import Syntax, dotted, items, number
+from explorer.ir import dims
+from explorer.ops.intrinsics import MAX_LANES
+
+# Gives the variable for a name in a dimension. The node is for errors.
+DimLookup = Callable[[str, ast.AST], ir.Var]
+
+_DIM_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+}
+_OPAQUE = {type.name: type for type in (ir.ANY, ir.HANDLE, ir.STORAGE)}
+_NUMPY_DTYPES = {dtype.name: name for name, dtype in dtypes.NUMPY.items()} | {"bool_": "bool"}
+_PYTHON_TYPES = {
+    "int": "i64",
+    "float": "f32",
+    "list": "List[f32]` or `[f32, f32]",
+    "dict": '{"w": f32}',
+    "ndarray": "f32[m, n]",
+    "Tuple": "tuple[f32, f32]",
+}
+_LARGEST_DIMENSION = 256  # terms
+
+
+def is_type_variable(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z][0-9]*", name))
+
+
+def dtype_named(node: ast.AST) -> str | None:
+    """The dtype that `f32`, `lang.f32` or `np.float32` names."""
+    prefix, _, name = dotted(node).rpartition(".")
+    return name if name in dtypes.ALL else _NUMPY_DTYPES.get(name) if prefix else None
+
+
+class TypeReader:
+    """In a kernel, a type with brackets is a buffer."""
+
+    def __init__(
+        self, syntax: Syntax, globals: Globals, lookup: DimLookup, in_kernel: bool = False
+    ) -> None:
+        self.syntax = syntax
+        self.globals = globals
+        self.lookup = lookup
+        self.in_kernel = in_kernel
+
+    def _unquoted(self, node: ast.expr) -> ast.expr:
+        if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+            return node
+        try:
+            inner = ast.parse(node.value.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            self.syntax.fail(
+                node, "this is not a type or a dimension", 'write it like "f32[m, n]" or "m"'
+            )
+        for part in ast.walk(inner):
+            ast.copy_location(part, node)
+        return inner
+
+    def type(self, node: ast.expr) -> ir.Type:
+        node = self._unquoted(node)
+        match node:
+            case ast.Constant(None):
+                return ir.UNIT
+            case ast.Tuple(parts) | ast.List(parts):
+                return ir.TupleType(
+                    self._types(parts), "list" if isinstance(node, ast.List) else "tuple"
+                )
+            case ast.Dict(_, values):
+                return ir.TupleType(self._types(values), "record", record_keys(self.syntax, node))
+            case ast.Subscript(base, inside):
+                return self._applied(
+                    node, base, inside.elts if isinstance(inside, ast.Tuple) else [inside]
+                )
+        name = dotted(node).rpartition(".")[2]
+        if dtype := dtype_named(node):
+            return ir.TensorType(dtype)
+        vector = re.fullmatch(r"(\w+)x([1-9][0-9]{0,2})", name)
+        if self.in_kernel and vector and vector[1] in dtypes.ALL and int(vector[2]) <= MAX_LANES:
+            return ir.VectorType(vector[1], int(vector[2]))
+        if name in _OPAQUE:
+            return _OPAQUE[name]
+        if is_type_variable(name) and self.globals.data_arity(name) is None:
+            return ir.TypeVar(name)
+        return self._data(node, name, [])
+
+    def _types(self, nodes: list[ast.expr]) -> tuple[ir.Type, ...]:
+        return tuple([self.type(node) for node in nodes])
+
+    def _applied(self, node: ast.expr, base: ast.expr, args: list[ast.expr]) -> ir.Type:
+        if dtype := dtype_named(base):
+            return (ir.BufferType if self.in_kernel else ir.TensorType)(
+                dtype, tuple(map(self.dim, args))
+            )
+        match dotted(base).rpartition(".")[2], args:
+            case "tuple", _:
+                return ir.TupleType(self._types(args))
+            case "Ref", [content]:
+                return ir.RefType(self.type(content))
+            case "Callable", [ast.List(params), result]:
+                return ir.FuncType(self._types(params), self.type(result))
+            case "Ref" | "Callable", _:
+                self.syntax.fail(
+                    node,
+                    "this type has the wrong arguments",
+                    "write `Ref[A]` or `Callable[[A, B], R]`",
+                )
+        return self._data(node, dotted(base).rpartition(".")[2], args)
+
+    def _data(self, node: ast.expr, name: str, args: list[ast.expr]) -> ir.Type:
+        arity = self.globals.data_arity(name)
+        if arity is None:
+            spelled = _PYTHON_TYPES.get(name) or _NUMPY_DTYPES.get(name)
+            hint = (
+                f"write `{spelled}`"
+                if spelled
+                else did_you_mean(
+                    name, [*dtypes.ALL, *self.globals.data_names(), "Ref", "Callable", "Any"]
+                )
+            )
+            what = f"there is no type `{name}`" if name else "this is not a type"
+            self.syntax.fail(node, what, hint or "a tensor's type is written like `f32[m, 4]`")
+        if arity != len(args):
+            hint = f"write `{name}[{', '.join(['f32'] * arity)}]`" if arity else f"write `{name}`"
+            self.syntax.fail(
+                node, f"`{name}` takes {arity} type argument(s), but got {len(args)}", hint
+            )
+        return ir.DataType(name, self._types(args))
+
+    def dim(self, node: ast.expr) -> ir.Dim:
+        node = self._unquoted(node)
+        if type(value := number(node)) is int:
+            return value
+        result: ir.Dim | None = None
+        match node:
+            case ast.Name(name):
+                result = dims.of(self.lookup(name, node))
+            case ast.UnaryOp(ast.USub(), operand):
+                result = -self.dim(operand)
+            case ast.BinOp(left, op, right) if type(op) in _DIM_OPERATORS:
+                result = dims.OPERATIONS[_DIM_OPERATORS[type(op)]](self.dim(left), self.dim(right))
+            case ast.Call(ast.Name("min" | "max" as name), [left, right], []):
+                result = dims.OPERATIONS[f"{name}imum"](self.dim(left), self.dim(right))
+        if result is None or len(dims.terms(result)) > _LARGEST_DIMENSION:
+            self.syntax.fail(
+                node,
+                "this is not a dimension",
+                "use whole numbers and names, with `+ - * // %`, `min` and `max`",
+            )
+        return result
+
+    def types(self, node: ast.expr) -> tuple[ir.Type, ...]:
+        return self._types(items(node))
+
+
+def record_keys(syntax: Syntax, node: ast.Dict) -> tuple[str, ...]:
+    keys: list[str] = []
+    for key in node.keys:
+        if not (isinstance(key, ast.Constant) and isinstance(key.value, str)) or key.value in keys:
+            syntax.fail(
+                key or node, "a record's keys are different strings", 'write `{"w": w, "b": b}`'
+            )
+        keys.append(key.value)
+    return tuple(keys)
+
+
+def read_signature(
+    syntax: Syntax,
+    globals: Globals,
+    params: list[tuple[str, ast.expr | None, ast.AST]],
+    in_kernel: bool,
+) -> tuple[tuple[ir.Var, ...], dict[str, ir.Var]]:
+    """A top-level function's parameters, and every name that its signature binds."""
+    scope: dict[str, ir.Var] = {}
+    mentions: dict[ir.Var, ast.AST] = {}
+
+    def dimension(name: str, at: ast.AST) -> ir.Var:
+        if name not in scope:
+            scope[name] = ir.Var(name, ir.I64, spans=syntax.spans(at))
+            mentions[scope[name]] = at
+        if scope[name].type != ir.I64:
+            syntax.fail(
+                at,
+                f"`{name}` is a parameter of type {scope[name].type}, so it cannot be a dimension",
+                "pick another name",
+            )
+        return scope[name]
+
+    reader = TypeReader(syntax, globals, dimension, in_kernel)
+    variables = []
+    for name, annotation, at in params:
+        type = annotation and reader.type(annotation)
+        if name in scope and name != "_":
+            hint = f"an i64 parameter binds a dimension only if it comes first: move `{name}` forward, or drop it"
+            syntax.fail(
+                at,
+                f"the signature binds `{name}` twice",
+                hint if scope[name] in mentions else "rename one",
+            )
+        scope[name] = ir.Var(name, type, spans=syntax.spans(at))
+        variables.append(scope[name])
+    bound = ir.signature_dims(variables)
+    for var, at in mentions.items():
+        if var not in bound:
+            hint = f"let it stand alone in some tensor's shape, or add `{var.name}: i64` as an earlier parameter"
+            syntax.fail(at, f"no argument gives the dimension `{var.name}` its value", hint)
+    return tuple(variables), scope
+
+
+def plain_parameters(
+    syntax: Syntax, node: ast.FunctionDef | ast.Lambda
+) -> list[tuple[str, ast.expr | None, ast.AST]]:
+    args = node.args
+    if (
+        args.defaults
+        or args.vararg
+        or args.kwarg
+        or args.kwonlyargs
+        or args.posonlyargs
+        or getattr(node, "type_params", None)
+    ):
+        syntax.fail(
+            node,
+            "a parameter has only a name and a type",
+            "leave out defaults, `*args` and `**kwargs`",
+        )
+    return [(arg.arg, arg.annotation, arg) for arg in args.args]

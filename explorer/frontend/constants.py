@@ -1,0 +1,70 @@
+"""Reading `f32(1.5)`, `f32("inf")` and `i32([[1, 2], [3, 4]])`."""
+
+import ast
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, ir
+from explorer.errors import DiagnosticError
+from explorer.frontend.syntax import Syntax, number
+
+
+def is_literal_data(node: ast.expr) -> bool:
+    if isinstance(node, ast.List | ast.Tuple):
+        return all(is_literal_data(item) for item in node.elts)
+    return number(node) is not None or (
+        isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+
+
+def _special(text: str, dtype: str) -> np.ndarray:
+    """What no literal can spell: "inf", "nan", their negatives, and a NaN's exact bits."""
+    if dtype in dtypes.FLOATS:
+        kind, _, bits = text.partition(":")
+        try:
+            if bits and kind == "nan":
+                return np.array(int(bits, 16), f"u{dtypes.itemsize(dtype)}").view(
+                    dtypes.NUMPY[dtype]
+                )
+            return dtypes.literal(float(text), dtype)
+        except (ValueError, OverflowError):
+            pass
+    raise DiagnosticError(
+        f"{text!r} is not a value of {dtype}", hint='a float may be "inf", "-inf" or "nan"'
+    )
+
+
+def _element(value: Any, dtype: str) -> np.ndarray:
+    if isinstance(value, str):
+        return _special(value, dtype)
+    if dtype == "bool":
+        return np.array(bool(value))
+    if dtype in dtypes.INTEGERS and isinstance(value, float):
+        info = np.iinfo(dtypes.NUMPY[dtype])  # as in a cast, it saturates
+        value = int(max(min(value, info.max), info.min))
+    return dtypes.literal(value, dtype)
+
+
+def read_constant(syntax: Syntax, node: ast.expr, dtype: str, at: ast.AST) -> ir.Constant:
+    def data(part: ast.expr) -> Any:
+        if isinstance(part, ast.List | ast.Tuple):
+            return [data(item) for item in part.elts]
+        try:
+            return _element(part.value if isinstance(part, ast.Constant) else number(part), dtype)
+        except DiagnosticError as error:
+            raise error.locate(syntax.spans(part)) from None
+
+    try:
+        array = np.array(data(node), dtypes.NUMPY[dtype])
+    except ValueError:
+        syntax.fail(
+            node, "the rows of this constant differ in length", "make every row the same length"
+        )
+    return ir.Constant(array, spans=syntax.spans(at))
+
+
+def default_dtype(node: ast.expr) -> str:
+    """The dtype of `np.array([...])`: that of its widest literal."""
+    found = {type(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant)}
+    return "bool" if found == {bool} else "i64" if found and found <= {int, bool} else "f32"

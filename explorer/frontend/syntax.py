@@ -1,0 +1,172 @@
+"""From text to Python's syntax tree, with the place of every node."""
+
+import ast
+import re
+import warnings
+from typing import NoReturn
+
+from explorer import limits
+from explorer.errors import DiagnosticError
+from explorer.source import Source, Span, Spans
+
+_FIRST_CODE_LINE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
+
+# What to write in place of the Python that the language leaves out.
+_INSTEAD: dict[type, tuple[str, str]] = {
+    ast.ListComp: ("a comprehension", "use operators on whole tensors, a `for` loop, or `map`"),
+    ast.SetComp: ("a comprehension", "use operators on whole tensors, a `for` loop, or `map`"),
+    ast.DictComp: ("a comprehension", "write the record's keys out"),
+    ast.GeneratorExp: ("a generator", "use operators on whole tensors, or a `for` loop"),
+    ast.Set: ("a set", "use a tuple, a tensor or a `List`"),
+    ast.JoinedStr: ("an f-string", 'pass the parts to `print`: `print("loss", loss)`'),
+    ast.NamedExpr: ("`:=`", "assign on a line of its own"),
+    ast.Starred: ("`*` unpacking", "write the items out"),
+    ast.Yield: ("`yield`", "build a `List` and return it"),
+    ast.YieldFrom: ("`yield`", "build a `List` and return it"),
+    ast.Await: ("`await`", "call the function directly"),
+    ast.AsyncFunctionDef: ("`async`", "write a plain `def`"),
+    ast.Try: ("`try`", "test first with `if`, or return an `Option`"),
+    ast.Raise: ("`raise`", 'write `assert condition, "message"`'),
+    ast.Delete: ("`del`", "leave it out: memory is freed after its last use"),
+    ast.Global: ("`global`", "pass the value as a parameter"),
+    ast.Nonlocal: ("`nonlocal`", "keep the value in a cell: `r = ref(0)`, then `r.value = ...`"),
+    ast.ClassDef: ("a class inside a function", "declare data types at the top level"),
+    ast.Import: (
+        "an import here",
+        "operators need no import; `import numpy as np` may stand at the top",
+    ),
+    ast.ImportFrom: (
+        "an import here",
+        "operators need no import; `import numpy as np` may stand at the top",
+    ),
+    ast.With: ("this `with`", "the only one is `with dataflow():`, in a graph function"),
+    ast.Is: ("`is`", "compare with `==`, or take data apart with `match`"),
+    ast.IsNot: ("`is not`", "compare with `!=`, or take data apart with `match`"),
+    ast.In: ("`in`", "compare with each value, or write `any(x == v)`"),
+    ast.NotIn: ("`not in`", "compare with each value, or write `all(x != v)`"),
+    ast.MatchOr: ("an `|` pattern", "write one `case` for each alternative"),
+    ast.MatchMapping: ("a dict pattern", 'read the fields with `record["key"]`'),
+    ast.MatchStar: ("a `*` pattern", "match a `List` with `Cons(head, rest)`"),
+}
+
+
+def make_source(text: str, name: str = "", first_line: int = 1) -> Source:
+    """The text as an editor shows it: with no byte order mark, and with plain line ends."""
+    if not isinstance(text, str):
+        raise DiagnosticError(f"expected source text, but got {type(text).__name__}")
+    if len(text) > limits.SOURCE_CHARACTERS:
+        raise DiagnosticError(
+            f"the source is longer than the limit of {limits.SOURCE_CHARACTERS:,} characters",
+            hint="pass large arrays as arguments or as constants",
+        )
+    return Source(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), name, first_line)
+
+
+class Syntax:
+    """One parsed source. Python's own parser reads it; nothing is ever executed."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        # Indented text, pasted or cut from a class, is read as the body of an `if`.
+        first = _FIRST_CODE_LINE.search(source.text)
+        indented = bool(first and first[1])
+        self._offset = source.first_line - 1 - indented
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                body = ast.parse("if 1:\n" * indented + source.text).body
+        except SyntaxError as error:
+            raise self._syntax_error(error) from None
+        except ValueError as error:
+            raise DiagnosticError(f"the source is not plain text: {error}") from None
+        except (RecursionError, MemoryError):
+            raise too_deep() from None
+        self.body: list[ast.stmt] = [*body[0].body, *body[1:]] if indented else body  # type: ignore[attr-defined]
+
+    def _syntax_error(self, error: SyntaxError) -> DiagnosticError:
+        line = max((error.lineno or 1) + self._offset, self.source.first_line)
+        column = max((error.offset or 1) - 1, 0)
+        end = (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else 0
+        message = re.sub(r"line (\d+)", lambda m: f"line {int(m[1]) + self._offset}", error.msg)
+        if "too many" in message:
+            hint = "name some of the parts, or move them into a function"
+        elif isinstance(error, IndentationError):
+            hint = "indent each block by the same four spaces"
+        else:
+            hint = "the language has Python's syntax: look for a missing bracket, comma or colon"
+        return DiagnosticError(
+            message, Span(self.source, line, column, line, max(end, column + 1)), hint
+        )
+
+    def _column(self, line: int, offset: int) -> int:
+        text = self.source.line(line)  # `ast` counts bytes
+        return offset if text.isascii() else len(text.encode()[:offset].decode(errors="ignore"))
+
+    def spans(self, node: ast.AST) -> Spans:
+        """Where `node` is. For a statement with a body, that is its first line."""
+        if not isinstance(node, ast.stmt | ast.expr | ast.pattern | ast.arg | ast.keyword):
+            return ()
+        line = node.lineno + self._offset
+        column = self._column(line, node.col_offset)
+        if isinstance(node, ast.stmt) and (hasattr(node, "body") or hasattr(node, "cases")):
+            return (Span(self.source, line, column, line, len(self.source.line(line).rstrip())),)
+        end_line = (node.end_lineno or node.lineno) + self._offset
+        return (
+            Span(
+                self.source,
+                line,
+                column,
+                end_line,
+                self._column(end_line, node.end_col_offset or 0),
+            ),
+        )
+
+    def fail(self, node: ast.AST, message: str, hint: str | None = None) -> NoReturn:
+        raise DiagnosticError(message, self.spans(node), hint)
+
+    def unsupported(self, node: ast.AST, at: ast.AST | None = None) -> NoReturn:
+        what, hint = _INSTEAD.get(
+            type(node), ("this", "see the language page for what can be written")
+        )
+        self.fail(at or node, f"{what} is not part of the language", hint)
+
+
+def too_deep(where: Spans = ()) -> DiagnosticError:
+    return DiagnosticError(
+        f"the program nests too deeply: the limit is {limits.NESTING} levels",
+        where,
+        "name some of the parts, or move them into a function",
+    )
+
+
+def dotted(node: ast.AST) -> str:
+    """`a.b.c` as a string, or "" if `node` is anything but such a name."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+
+
+def number(node: ast.AST) -> bool | int | float | None:
+    """The value of a literal number, with its sign."""
+    match node:
+        case ast.Constant(int() | float() as value):
+            return value
+        case ast.UnaryOp(
+            ast.USub() | ast.UAdd() as sign, ast.Constant(int() | float() as value)
+        ) if not isinstance(value, bool):
+            return -value if isinstance(sign, ast.USub) else value
+    return None
+
+
+def items(node: ast.expr) -> list[ast.expr]:
+    """The items in either kind of bracket. A single one needs none."""
+    return node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+
+
+def is_docstring(node: ast.stmt) -> bool:
+    return (
+        isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Constant)
+        and (isinstance(node.value.value, str) or node.value.value is ...)
+    )
