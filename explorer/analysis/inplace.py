@@ -156,7 +156,7 @@ def with_copies(module: ir.Module, kept: Places = frozenset()) -> ir.Module:
         args, before = list(node.value.args), []
         for position in copies[node.var]:
             old = args[position]
-            name = f"{old.name}_copy" if isinstance(old, ir.Var) and old.name else ""
+            name = f"{old.name}_copy" if isinstance(old, ir.Var) and old.name else "copy"
             args[position] = new = ir.Var(name, old.type, spans=node.spans)
             copy = ir.call("copy_tensor", old, spans=node.spans)
             before.append(ir.Binding(new, copy, spans=node.spans))

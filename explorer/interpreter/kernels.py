@@ -87,7 +87,7 @@ class Kernels:
     def _run(self, kernel: ir.Kernel, depth: int, args: Sequence[Value]) -> Value:
         if kernel not in self._bodies:
             self._bodies[kernel] = self._body(kernel.body)
-        env = bind_arguments(kernel, args) | {MASK: None, DEPTH: depth, RESULT: ()}
+        env: Env = bind_arguments(kernel, args) | {MASK: None, DEPTH: depth, RESULT: ()}
         for param in kernel.params:
             type = param.type
             if isinstance(type, ir.BufferType) and env[param].shape != concrete(type.shape, env):

@@ -1,0 +1,8 @@
+"""`python -m explorer` is the same as `explorer`."""
+
+import sys
+
+from explorer.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

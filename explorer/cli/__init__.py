@@ -1,0 +1,149 @@
+"""The `explorer` command. It exits with 0, with 1 for a mistake in a program or its inputs, and
+with 2 for bad usage."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from explorer import __version__
+from explorer.cli import commands, lab
+from explorer.cli.terminal import Terminal
+from explorer.errors import ExplorerError
+
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports these signals
+
+_INPUTS = """\
+An input is a .npy file or a Python literal: 3, -1.5, inf, True, "[[1, 2], [3, 4]]".
+Data is written as in a program, "Some(3)", and a string inside a literal names a
+.npy file: "{'w': 'w.npy', 'b': [0, 1]}"."""
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="explorer",
+        description="A tensor compiler that you can see through.",
+        epilog="Start with `explorer lab`. `explorer COMMAND --help` tells more.",
+    )
+    parser.add_argument("--version", action="version", version=f"explorer {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True, title="commands")
+
+    def command(
+        name: str, run: Callable[..., int], summary: str, examples: Sequence[str], more: str = ""
+    ) -> argparse.ArgumentParser:
+        shown = "".join(f"\n  explorer {name} {example}".rstrip() for example in examples)
+        subparser = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.\n\n{more}".strip(),
+            epilog=f"examples:{shown}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        subparser.set_defaults(run=run)
+        return subparser
+
+    def repeated(subparser: argparse.ArgumentParser, flag: str, metavar: str, help: str) -> None:
+        subparser.add_argument(flag, metavar=metavar, action="append", default=[], help=help)
+
+    def disable(subparser: argparse.ArgumentParser) -> None:
+        repeated(subparser, "--disable", "PASS", "leave out an optional pass; may be repeated")
+
+    course = command(
+        "lab",
+        lab.open_course,
+        "copy the course into a folder, and open it in JupyterLab",
+        ["", "my-course --port 8890 --no-browser"],
+        "A file that is already there is never replaced. Other flags go to JupyterLab.",
+    )
+    course.add_argument(
+        "directory",
+        metavar="DIR",
+        nargs="?",
+        default=lab.DEFAULT_DIRECTORY,
+        help="where the notebooks go (default: %(default)s)",
+    )
+
+    trace = command(
+        "trace",
+        commands.trace,
+        "show what each pass changes in a program",
+        ["net.xp --disable fuse_ops --check", "net.xp --step emit_llvm", "net.xp --html net.html"],
+        _INPUTS,
+    )
+    trace.add_argument("file", metavar="FILE", help="a .xp or .mlir file")
+    disable(trace)
+    repeated(trace, "--step", "STEP", "show only this step; may be repeated")
+    trace.add_argument("--html", metavar="OUT", help="write an offline page, in place of the diffs")
+    trace.add_argument(
+        "--check", action="store_true", help="run every stage, and name the first that disagrees"
+    )
+    repeated(trace, "--input", "X", "the next argument for --check (default: seeded ones)")
+
+    run = command(
+        "run",
+        commands.run,
+        "run a program, and print its result",
+        ["net.xp --input x.npy --input w.npy", "math.xvm --function gcd --input 12 --input 18"],
+        f"{_INPUTS}\n\nAn .xvm file holds native code: run one only if you trust it.",
+    )
+    run.add_argument("file", metavar="FILE", help="a .xp, .mlir or .xvm file")
+    run.add_argument("--function", metavar="F", help="the function to call (default: the entry)")
+    repeated(run, "--input", "X", "the next argument; repeat it for each parameter")
+    run.add_argument("-o", "--output", metavar="OUT.npy", help="save a tensor result, unabridged")
+    run.add_argument("--interpret", action="store_true", help="use the reference interpreter")
+    run.add_argument("--threads", metavar="N", type=_positive, help="default: one for each core")
+    disable(run)
+
+    build = command(
+        "compile", commands.compile, "compile a program to a file", ["net.xp -o net.xvm"]
+    )
+    build.add_argument("file", metavar="FILE", help="a .xp or .mlir file")
+    build.add_argument("-o", "--output", metavar="OUT.xvm", required=True, help="where to write it")
+    disable(build)
+
+    passes = command("passes", commands.passes, "list the pipeline's passes", ["", "fuse_ops"])
+    passes.add_argument("name", metavar="PASS", nargs="?", help="explain this one, with an example")
+    return parser
+
+
+def _attach_inputs(words: Sequence[str]) -> list[str]:
+    """argparse would take the second word of `--input -1e3` for a flag."""
+    attached: list[str] = []
+    for word in words:
+        if attached[-1:] == ["--input"] and not word.startswith("--"):
+            attached[-1] += f"={word}"
+        else:
+            attached.append(word)
+    return attached
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = _attach_inputs(sys.argv[1:] if argv is None else argv)
+    forwarded: list[str] = []
+    if words[:1] == ["lab"]:
+        words[1:], forwarded = lab.split_arguments(words[1:])
+    options = _parser().parse_args(words, argparse.Namespace(forwarded=forwarded))
+    try:
+        status: int = options.run(options, Terminal(sys.stdout))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; Python would try to flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except ExplorerError as error:
+        Terminal(sys.stderr).error(str(error))
+        return 1
+    except OSError as error:
+        name = error.filename2 or error.filename
+        Terminal(sys.stderr).error(f"{name}: {error.strerror}" if name else str(error))
+        return 1
+    except KeyboardInterrupt:
+        Terminal(sys.stderr).error("interrupted")
+        return INTERRUPTED
+    return status

@@ -1,0 +1,180 @@
+"""`explorer trace`, `run`, `compile` and `passes`. Each gives its exit status."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import explorer as ex
+from explorer.cli.inputs import read_input
+from explorer.cli.terminal import Terminal
+from explorer.errors import ArgumentError, ExplorerError
+from explorer.runtime.values import show
+
+if TYPE_CHECKING:
+    from explorer.driver.tracing import Step
+    from explorer.passes.pipeline import Pipeline
+
+# These run to thousands of lines, so they are shown only when they are asked for by name.
+LONG_STEPS = ("emit_llvm", "optimize_llvm", "emit_assembly")
+
+
+def _is_compiled(file: str) -> bool:
+    return Path(file).suffix.lower() == ".xvm"
+
+
+def _parse(file: str) -> ex.ir.Module:
+    if _is_compiled(file):
+        hint = "give the .xp or .mlir file; a compiled one is for `explorer run`"
+        raise ArgumentError(f"{file} is compiled already, and holds no source", hint=hint)
+    module: ex.ir.Module = ex.parse_file(file)
+    return module
+
+
+def _pipeline(options: Namespace) -> Pipeline:
+    pipeline: Pipeline = ex.default_pipeline().without(*options.disable)
+    return pipeline
+
+
+def _check_output(output: str, source: str) -> None:
+    """Refuse before the work is done, rather than after."""
+    path = Path(output)
+    if path.is_dir():
+        raise ArgumentError(f"cannot write {output}: it is a folder", hint="name a file in it")
+    if not path.parent.is_dir():
+        raise ArgumentError(f"cannot write {output}: there is no folder {path.parent}")
+    if path.exists() and path.samefile(source):
+        raise ArgumentError(f"the output would replace the program {source}")
+
+
+def trace(options: Namespace, terminal: Terminal) -> int:
+    if options.input and not options.check:
+        raise ArgumentError("nothing would run on these inputs", hint="add `--check`")
+    if options.html:
+        _check_output(options.html, options.file)
+    inputs = [*map(read_input, options.input)]
+    steps = ex.trace(_parse(options.file), _pipeline(options))
+    if options.html:
+        steps.save_html(options.html)
+        terminal.line(f"wrote {options.html}")
+    for step in [steps[name] for name in options.step] or (() if options.html else steps):
+        if step.name in LONG_STEPS and not options.step:
+            terminal.heading(step.name, (f"  (show it with --step {step.name})", "dim"))
+        else:
+            _show_step(step, terminal)
+    if steps.error is not None:
+        raise _as_explorer_error(steps.error)
+    if not options.check:
+        return 0
+    report = steps.check(*inputs)
+    terminal.heading("check")
+    terminal.line(str(report))
+    return 0 if report.ok else 1
+
+
+def _as_explorer_error(error: BaseException) -> ExplorerError:
+    return error if isinstance(error, ExplorerError) else ex.PipelineError(repr(error))
+
+
+def _show_step(step: Step, terminal: Terminal) -> None:
+    if step.error is not None:
+        terminal.heading(step.name, ("  failed", "red"))
+        raise _as_explorer_error(step.error)
+    diff = step.diff()
+    counts = [(f"  +{diff.added}", "green"), (f" -{diff.removed}", "red")]
+    timing = (f"  {step.seconds * 1000:.1f} ms", "dim")
+    terminal.heading(step.name, *(counts if diff else [("  no change", "dim")]), timing)
+    for remark in step.remarks:
+        terminal.line((f"# {remark!r}", "yellow" if remark.applied else "dim"))
+    if diff:
+        terminal.diff(diff)
+        terminal.line()
+
+
+def run(options: Namespace, terminal: Terminal) -> int:
+    if options.output:
+        _check_output(options.output, options.file)
+    inputs = [*map(read_input, options.input)]
+    if options.interpret:
+        program = ex.interpret(_parse(options.file))
+    elif _is_compiled(options.file) and not options.disable:
+        program = ex.load(options.file, threads=options.threads)
+    else:
+        program = ex.compile(_parse(options.file), _pipeline(options), options.threads)
+    name = options.function or program.entry
+    if name is None:
+        hint = "a function is exported unless its name starts with `_`"
+        raise ArgumentError(f"{options.file} exports no function", hint=hint)
+    function = program[name]
+    abi = function.abi
+    if len(inputs) != len(abi.params):
+        raise ArgumentError(
+            f"`{name}{function.__signature__}` takes {len(abi.params)} input(s), "
+            f"but got {len(inputs)}",
+            hint="give one `--input` for each parameter, in order",
+        )
+    # A function writes only into arrays, so a literal that it will write has to become one.
+    for position in abi.written:
+        dtype = getattr(abi.params[position], "dtype", None)
+        inputs[position] = _writable(inputs[position], dtype, abi.describe(position))
+    result = function(*inputs)
+    if abi.is_kernel:
+        for position in sorted(abi.written):
+            terminal.line(f"{abi.names[position]} = {show(inputs[position])}")
+    if options.output:
+        outputs = [inputs[position] for position in abi.written] if result is None else [result]
+        _save(outputs[0] if len(outputs) == 1 else outputs, options.output)
+        terminal.line(f"wrote {options.output}")
+    elif result is not None and not (isinstance(result, tuple) and not result):
+        terminal.line(show(result))
+    return 0
+
+
+def _writable(value: Any, dtype: str | None, description: str) -> Any:
+    from explorer.runtime.conversion import Checker
+    from explorer.runtime.types import Tensor
+
+    if isinstance(value, np.ndarray):
+        return np.array(value, value.dtype.newbyteorder("="), order="C")
+    if dtype is None:
+        return value
+    shape = np.array(value, object).shape
+    return np.array(Checker({}).convert(value, Tensor(dtype, shape, bool(shape)), description))
+
+
+def _save(result: Any, path: str) -> None:
+    if not isinstance(result, np.ndarray | np.generic):
+        hint = "leave out `--output` to print it"
+        raise ArgumentError(f"a .npy file holds one tensor, not {show(result, 60)}", hint=hint)
+    with open(path, "wb") as file:
+        np.save(file, result)
+
+
+def compile(options: Namespace, terminal: Terminal) -> int:
+    module = _parse(options.file)
+    _check_output(options.output, options.file)
+    executable = ex.compile(module, _pipeline(options))
+    executable.save(options.output)
+    size = Path(options.output).stat().st_size
+    terminal.line(f"wrote {options.output} ({size:,} bytes): {', '.join(executable)}")
+    return 0
+
+
+def passes(options: Namespace, terminal: Terminal) -> int:
+    pipeline = ex.default_pipeline()
+    if options.name:
+        step = pipeline[options.name]
+        terminal.heading(step.name, ("  required" if step.required else "  optional", "dim"))
+        terminal.line(step.doc)
+        return 0
+    width, level = max(map(len, pipeline.names)) + 2, None
+    for name, step in zip(pipeline.names, pipeline, strict=True):
+        if step.level != level:
+            terminal.heading(level := step.level)
+        marked = name + "*" * pipeline.is_required(name)
+        terminal.line((f"{marked:<{width}}", "bold"), step.summary)
+    terminal.line(("* required; any other can be left out with --disable", "dim"))
+    return 0

@@ -1,0 +1,57 @@
+"""Reading the values of `--input`. They are parsed, never executed."""
+
+import ast
+import math
+from typing import Any
+
+import numpy as np
+
+from explorer.errors import ArgumentError
+from explorer.runtime.values import Variant
+
+_NAMED = {"inf": math.inf, "nan": math.nan}
+_HINT = 'an input is a .npy file, or a Python literal such as 3, 1.5 or "[1, 2]"'
+
+
+def read_input(text: str) -> Any:
+    if text.lower().endswith(".npy"):
+        return _read_array(text)
+    try:
+        return _literal(ast.parse(text.strip(), mode="eval").body)
+    except ArgumentError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise ArgumentError(f"cannot read the input {text!r:.80}", hint=_HINT) from None
+
+
+def _read_array(path: str) -> np.ndarray:
+    with open(path, "rb") as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except Exception as error:  # NumPy lets out whatever its header's parser raises
+            hint = "write an array of numbers with `np.save`"
+            raise ArgumentError(f"cannot read {path} as an array: {error}", hint=hint) from None
+
+
+def _literal(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(str(path)) if path.lower().endswith(".npy"):
+            return _read_array(path)
+        case ast.Constant(bool() | int() | float() | None as value):
+            return value
+        case ast.Name(name) if name in _NAMED:
+            return _NAMED[name]
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_literal(operand)
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return +_literal(operand)
+        case ast.List(items):
+            return [*map(_literal, items)]
+        case ast.Tuple(items):
+            return tuple(map(_literal, items))
+        case ast.Dict(keys, values) if None not in keys:
+            pairs = zip(keys, values, strict=True)
+            return {key and ast.literal_eval(key): _literal(value) for key, value in pairs}
+        case ast.Call(ast.Name(name), fields, []) if name[0].isupper():
+            return Variant(name, map(_literal, fields))
+    raise ValueError(node)
