@@ -1,0 +1,296 @@
+"""MLIR text to a tree of operations. The pretty and the generic form give the same tree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+from lark.lark import PostLex
+
+from explorer import limits
+from explorer.errors import DiagnosticError
+from explorer.source import Source, Span
+
+MAX_BRACKETS = 64  # a region is a level or two of indentation in the printed program
+
+
+@dataclass(frozen=True)
+class TypeText:
+    """A type as it was written. Only a tuple has `fields`."""
+
+    token: Token
+    fields: tuple[TypeText, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Dense:
+    token: Token
+    type: TypeText
+
+
+@dataclass(frozen=True)
+class FunctionType:
+    inputs: list[TypeText]
+    outputs: list[TypeText]
+
+
+@dataclass
+class Region:
+    params: list[tuple[Token, TypeText]]
+    operations: list[Operation]
+
+
+@dataclass
+class Operation:
+    """`results` holds each name with the number of values that it stands for."""
+
+    token: Token  # the operator's full name
+    operands: list[Token] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    regions: list[Region] = field(default_factory=list)
+    types: list[TypeText] = field(default_factory=list)  # of the results
+    operand_types: list[TypeText] | None = None
+    results: list[tuple[Token, Token | None]] = field(default_factory=list)
+
+    @property
+    def full_name(self) -> str:
+        return self.token.strip('"')
+
+    @property
+    def name(self) -> str:
+        """The name without its dialect, for StableHLO and the dialects that it grew out of."""
+        dialect, _, name = self.full_name.rpartition(".")
+        return name if dialect in _DIALECTS else self.full_name
+
+
+_DIALECTS = ("stablehlo", "chlo", "mhlo", "xla_hlo", "func", "std", "builtin", "")
+
+
+def span_of(source: Source, first: Token, last: Token | None = None) -> Span:
+    """From one token to another, or to the end of the line if the other is on a later one."""
+    last = first if last is None else last
+    line, column = first.line or 1, (first.column or 1) - 1
+    end = (last.end_column or 1) - 1 if last.end_line == line else len(source.line(line))
+    return Span(source, line, column, line, end)
+
+
+def unsupported(operator: str, where: Span) -> DiagnosticError:
+    hint = "docs/stablehlo.md lists the operators that are"
+    return DiagnosticError(f"the operator `{operator}` is not supported", where, hint)
+
+
+def unquoted(token: Any) -> str:
+    return str(token).removeprefix("@").strip('"')
+
+
+def _merged(*dictionaries: dict[str, Any] | None) -> dict[str, Any]:
+    """One dictionary, with the entries of nested ones, such as `#stablehlo.dot<...>`, in it too."""
+    merged = {key: value for part in dictionaries for key, value in (part or {}).items()}
+    nested = [value for value in merged.values() if isinstance(value, dict)]
+    return {key: value for part in (*nested, merged) for key, value in part.items()}
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Any]):
+    """Each method makes the value of the grammar's rule of that name."""
+
+    def _items(self, *items: Any) -> list[Any]:
+        return list(items)
+
+    results = regions = values = types = ranges = range = parameters = _items
+    carried = inputs = axis_pairs = layouts = _items
+
+    def start(self, *items: Operation | None) -> Any:
+        return [item for item in items if item is not None]
+
+    def alias(self, *_: Any) -> None:
+        return None
+
+    location = alias
+
+    def operation(self, results: Any, operation: Operation) -> Operation:
+        operation.results = results or []
+        return operation
+
+    def result(self, name: Token, count: Token | None) -> Any:
+        return name, count
+
+    def generic(self, name: Token, operands: Any, *rest: Any) -> Operation:
+        properties, regions, attributes, type = rest
+        merged = _merged(properties, attributes)
+        return Operation(name, operands, merged, regions or [], type.outputs, type.inputs)
+
+    def region(self, params: Any, *operations: Operation) -> Region:
+        return Region(params or [], [*operations])
+
+    def label(self, params: Any) -> Any:
+        return params
+
+    def pretty(self, name: Token, symbol: Any, arguments: Any, attributes: Any, type: Any) -> Any:
+        operands, settings = arguments
+        merged = _merged(settings, attributes, {"callee": symbol} if symbol else None)
+        return Operation(name, operands, merged, [], type.outputs, type.inputs or None)
+
+    def arguments(self, *items: Any) -> Any:
+        operands: list[Token] = []
+        settings: dict[str, Any] = {}
+        for item in items:
+            if isinstance(item, dict):
+                settings |= item
+            elif isinstance(item, list) and item and isinstance(item[0], list):
+                settings["ranges"] = item
+            elif isinstance(item, list):
+                operands += item
+            elif item.type == "VALUE":
+                operands.append(item)
+            else:  # the two bare words of `compare GT, %0, %1, FLOAT`
+                settings["compare_type" if operands else "comparison_direction"] = item
+        return operands, settings
+
+    def setting(self, name: Token, value: Any) -> Any:
+        return {str(name): value}
+
+    def type_list(self, types: Any, result: TypeText | None) -> FunctionType:
+        return FunctionType(types, [result]) if result else FunctionType([], types)
+
+    def module(self, keyword: Token, _name: Any, _attributes: Any, body: Region) -> Operation:
+        return Operation(keyword, regions=[body])
+
+    def function(self, keyword: Token, visibility: Any, name: Token, *rest: Any) -> Operation:
+        params, outputs, attributes, body = rest
+        type = FunctionType([type for _, type in params], outputs or [])
+        own = {"sym_name": name, "sym_visibility": visibility or "public", "function_type": type}
+        region = Region(params, body.operations)
+        return Operation(keyword, [], _merged(attributes, own), [region])
+
+    def parameter(self, name: Token, type: TypeText, _attributes: Any) -> Any:
+        return name, type
+
+    def outputs(self, *items: Any) -> Any:
+        return [item for item in items if isinstance(item, TypeText)]
+
+    def return_(self, keyword: Token, *items: Any) -> Operation:
+        return Operation(keyword, [*items[:-1]], operand_types=items[-1] if items else [])
+
+    def constant(self, keyword: Token, _attributes: Any, value: Dense) -> Operation:
+        return Operation(keyword, [], {"value": value}, [], [value.type])
+
+    def while_(self, keyword: Token, carried: Any, types: Any, _: Any, *regions: Region) -> Any:
+        params = [*zip(carried[::2], types or [], strict=False)]
+        bodies = [Region(params, region.operations) for region in regions]
+        return Operation(keyword, carried[1::2], {}, bodies, types or [], types or [])
+
+    def reduce(self, keyword: Token, inputs: Any, applies: Any, axes: Any, *rest: Any) -> Operation:
+        attributes, type, reducer = rest
+        merged = _merged(axes, attributes, {"applies": applies} if applies else None)
+        regions = [reducer] if reducer else []
+        operands = inputs[::2] + inputs[1::2]
+        return Operation(keyword, operands, merged, regions, type.outputs, type.inputs)
+
+    def reducer(self, *items: Any) -> Region:
+        *pairs, body = items
+        # The text pairs them by input; the region takes all the left ones first.
+        params = [param for side in (0, 1) for pair in pairs for param in pair[side::2]]
+        return Region(params, body.operations)
+
+    def named_type(self, token: Token, inside: str | None = None) -> TypeText:
+        return TypeText(token if inside is None else token.update(value=f"{token}{inside}"))
+
+    def tuple_type(self, keyword: Token, fields: Any) -> TypeText:
+        return TypeText(keyword, tuple(fields or ()))
+
+    def function_type(self, inputs: Any, outputs: Any) -> FunctionType:
+        return FunctionType(inputs or [], outputs)
+
+    def outputs_of_type(self, outputs: Any) -> Any:
+        return [outputs] if isinstance(outputs, TypeText) else outputs or []
+
+    def dictionary(self, *entries: Any) -> Any:
+        return dict(entries)
+
+    def entry(self, key: Token, value: Any) -> Any:
+        return unquoted(key), "true" if value is None else value
+
+    def typed_number(self, number: Token, _type: TypeText) -> Token:
+        return number
+
+    def array(self, token: Token) -> Any:
+        return _words(token[:-1].partition(":")[2])
+
+    def dialect_attribute(self, name: Token, text: str | None) -> Any:
+        text = (text or "")[1:-1]
+        if name.endswith(".conv"):
+            return [_words(layout) for layout in re.findall(r"\[([^][]*)\]", text)]
+        if "=" not in text:  # `#stablehlo<comparison_direction GT>`
+            return (text.split() or [""])[-1]
+        entries = re.findall(r"\b(\w+)\s*=\s*(?:\[([^][]*)\]|([-\w]+))", text)
+        return {key: word or _words(items) for key, items, word in entries}
+
+    def dense(self, token: Token, type: TypeText) -> Dense:
+        return Dense(token, type)
+
+    def opaque(self, *parts: str) -> str:
+        return f"<{''.join(parts)}>"
+
+    def attribute_list(self, *items: Any) -> Any:
+        return list(items)
+
+
+class _TooDeep(Exception):
+    """Holds the bracket that was one too many."""
+
+
+class _BracketCounter(PostLex):
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        depth = 0
+        for token in stream:
+            if token in ("(", "[", "{", "<", "loc(", "tuple<"):
+                depth += 1
+                limits.poll()
+                if depth > MAX_BRACKETS:
+                    raise _TooDeep(token)
+            elif token in (")", "]", "}", ">"):
+                depth -= 1
+            yield token
+
+
+@cache
+def _parser() -> Lark:
+    return Lark.open(
+        "grammar.lark", __file__, parser="lalr", transformer=_Builder(), postlex=_BracketCounter()
+    )
+
+
+def parse_operations(source: Source, supported: Container[str]) -> list[Operation]:
+    """The operations at the top of the text."""
+    hint: str | None = "this reads StableHLO text, as from `jax.jit(f).lower(x).as_text()`"
+    try:
+        return _parser().parse(source.text)  # type: ignore[return-value]
+    except _TooDeep as error:
+        message = f"brackets and regions are nested more than {MAX_BRACKETS} deep"
+        where, hint = span_of(source, error.args[0]), "move the inner ones into a function"
+    except UnexpectedCharacters as error:
+        message = f"this is not MLIR: {error.char!r} cannot stand here"
+        where = Span(source, error.line, error.column - 1, error.line, error.column)
+    except UnexpectedToken as error:
+        where = span_of(source, error.token)
+        if error.token.type == "$END":
+            message, hint = "the MLIR text ends too early", "is a closing `}` missing?"
+        else:
+            word = re.match(r"[\w.%@#]+|.?", error.token)
+            message = f"this is not MLIR: {word[0][:40] if word else ''!r} cannot stand here"
+    # An operator that we do not know may well have a syntax of its own.
+    named = re.search(r"= (\w+\.(\w+))", source.line(where.line)[: where.column])
+    if named and named[2] not in supported:
+        raise unsupported(
+            named[1], Span(source, where.line, named.start(1), where.line, named.end())
+        )
+    raise DiagnosticError(message, where, hint)

@@ -1,0 +1,8 @@
+"""The parts of `differentiate`.
+
+`closing`  finds the definitions of the functions that `gradient(f)` depends on
+`flatten`  opens calls, so that as much code as possible is one straight line
+`sweep`    differentiates a straight line, backwards
+`tape`     differentiates everything else, by recording straight lines as they run
+`duals`    gives the types and conversions of values on a tape
+"""

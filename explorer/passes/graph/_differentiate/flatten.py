@@ -1,0 +1,203 @@
+"""Opens calls and sees through copies and tuples, so that more of a function is a straight line.
+
+This is not left to `inline`, because that pass is optional and a gradient's speed should not be.
+"""
+
+from typing import Any
+
+from explorer import ir
+from explorer.ir.traversal import binders
+from explorer.ir.types import type_parts
+from explorer.limits import poll
+from explorer.passes.graph._differentiate.closing import holds
+from explorer.passes.remarks import remark
+
+# Past these, a call stays a call, and is differentiated on the tape.
+MAX_OPENED_BINDINGS = 20_000
+MAX_OPEN_CALLS = 100
+
+
+def flatten(function: ir.Function, module: ir.Module, names: ir.NameSupply) -> ir.Function:
+    """A copy of `function` with no dataflow block, no copy, and few calls.
+
+    Its variables get their final names here, so that `d_x` is sure to be the adjoint of `x`.
+    """
+    flat = _without_unused(_Flattener(module).visit(ir.clone(function)), set())
+    variables = dict.fromkeys([*binders(flat), *ir.bound_vars(flat)])
+    new = {v: names.fresh("" if is_temporary(v) else v.name) for v in variables if v.name != "_"}
+    rename = ir.Substitution()
+    for var in sorted(new, key=lambda var: var.type != ir.I64):  # other types mention these
+        rename.values[var] = ir.evolve(var, name=new[var], type=rename.type(var.type))
+    return rename(flat)
+
+
+class _Flattener:
+    def __init__(self, module: ir.Module) -> None:
+        self.module = module
+        self.rename = ir.Substitution()
+        self.known: dict[ir.Expr, ir.Function | ir.Tuple] = {}
+        self.arithmetic: dict[ir.Var, ir.Dim] = {}  # types say `n + 1`, not the `k` that names it
+        self.budget = MAX_OPENED_BINDINGS
+        self.depth = 0
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, ir.Block):
+            builder = ir.BlockBuilder()
+            return builder.finish(self.splice(node, builder))
+        if not isinstance(node, ir.If | ir.Match | ir.Clause | ir.Function):
+            return self.rename(node)
+        node = ir.map_children(node, self.visit)
+        if isinstance(node, ir.Function):
+            node = ir.evolve(node, result_type=self.rename.type(node.result_type))
+        if isinstance(node, ir.Expr):
+            node = ir.evolve(node, type=self.rename.type(node.type))
+        return node
+
+    def splice(self, block: ir.Block, builder: ir.BlockBuilder) -> ir.Expr:
+        """Add the block's bindings to `builder`, and give its result."""
+        for binding in block.flat_bindings():
+            poll()
+            self.bind(binding, builder)
+        return self.rename(block.result)
+
+    def bind(self, binding: ir.Binding, builder: ir.BlockBuilder) -> None:
+        old = binding.var
+        var = self.rename.values[old] = ir.Var(
+            old.name, self.rename.type(old.type), spans=old.spans
+        )
+        builder.spans = binding.spans
+        value = builder.with_atoms(_as_plain_call(self.visit(binding.value)))
+        match value:
+            case ir.Field(whole, index) if isinstance(found := self.known.get(whole), ir.Tuple):
+                value = found.fields[index]
+            case ir.Call(callee, args) if (found := self.definition(callee)) is not None:
+                value = self.open(found, args, builder, var)
+            case ir.Tuple():
+                self.known[var] = value
+            case ir.Function() if var not in ir.use_counts(value):
+                self.known[var] = value
+        if ir.is_atom(value):
+            self.rename.values[old] = value
+            if (dim := self.dim_of(value)) is not None:
+                self.rename.dims[old] = dim
+            return
+        if (dim := self.dim_of(value)) is not None:
+            self.arithmetic[var] = dim
+        builder.add(ir.evolve(binding, var=var, value=value))
+
+    def dim_of(self, value: ir.Expr) -> ir.Dim | None:
+        dim = ir.to_dim(value, lambda var: self.arithmetic.get(var, ir.dims.of(var)))
+        # Long arithmetic is no shape, and multiplying it out would take for ever.
+        return dim if dim is None or len(ir.dims.terms(dim)) <= 16 else None
+
+    def definition(self, callee: ir.Expr) -> ir.Function | None:
+        """The function to put in the place of a call."""
+        found: ir.Node | None = None
+        if isinstance(callee, ir.Var):
+            found = self.known.get(callee)
+        elif isinstance(callee, ir.GlobalVar) and not _is_recursive(self.module, callee.name):
+            found = self.module[callee.name]
+        if not isinstance(found, ir.Function):
+            return None
+        if self.budget <= 0 or self.depth >= MAX_OPEN_CALLS:
+            message = f"the call of `{callee}` goes on the tape: too many calls are open already"
+            remark("open_call", message, callee, applied=False)
+            return None
+        return found
+
+    def open(
+        self,
+        function: ir.Function,
+        args: tuple[ir.Expr, ...],
+        builder: ir.BlockBuilder,
+        var: ir.Var,
+    ) -> ir.Expr:
+        values = dict(zip(function.params, args, strict=True))
+        dims = {p: dim for p, arg in values.items() if (dim := self.dim_of(arg)) is not None}
+        types: dict[str, ir.Type] = {}
+        if function.name:
+            pairs = [(p.type, arg.type) for p, arg in values.items()]
+            _instantiate([*pairs, (function.result_type, var.type)], dims, types)
+            own = {*function.params, *ir.signature_dims(function.params)}
+            dims = {dim: value for dim, value in dims.items() if dim in own}
+        body = ir.clone(function.body, values, dims, types)
+        if body.bindings and not is_temporary(var):
+            body = _with_result_named(body, var.name)
+        self.budget -= sum(1 for _ in ir.all_bindings(body))
+        self.depth += 1
+        result = builder.emit(self.splice(body, builder))
+        self.depth -= 1
+        return result
+
+
+def is_temporary(var: ir.Var) -> bool:
+    return not var.name or (var.name[0] == "t" and var.name[1:].isdigit())
+
+
+def _with_result_named(body: ir.Block, name: str) -> ir.Block:
+    """In `h = layer(x)`, the callee's unnamed result becomes `h`, and its adjoint `d_h`."""
+    result = body.result
+    made_here = any(binding.var is result for binding in body.flat_bindings())
+    if isinstance(result, ir.Var) and made_here and is_temporary(result):
+        return ir.substitute(body, {result: ir.evolve(result, name=name)})
+    return body
+
+
+def _instantiate(
+    pairs: list[tuple[ir.Type | None, ir.Type | None]],
+    dims: dict[ir.Var, ir.Dim],
+    types: dict[str, ir.Type],
+) -> None:
+    """Find what each dimension and type variable of a signature stands for in one call."""
+    for declared, actual in pairs:
+        if declared is None or actual is None:
+            continue
+        if isinstance(declared, ir.TypeVar):
+            types.setdefault(declared.name, actual)
+        elif isinstance(declared, ir.TensorType) and isinstance(actual, ir.TensorType):
+            for dim, value in zip(declared.shape, actual.shape, strict=True):
+                if (var := ir.dims.as_var(dim)) is not None:
+                    dims.setdefault(var, value)
+        else:
+            parts = zip(type_parts(declared), type_parts(actual), strict=False)
+            _instantiate(list(parts), dims, types)
+
+
+@ir.memoized
+def _is_recursive(module: ir.Module, name: str) -> bool:
+    return name in ir.reachable(module, ir.referenced_globals(module[name]))
+
+
+def _as_plain_call(value: ir.Expr) -> ir.Expr:
+    """`make_closure` and `invoke_closure` as the `lambda` and the call that they stand for."""
+    match value:
+        case ir.Call(ir.Op("invoke_closure" | "invoke_pure_closure"), (closure, *args)):
+            if isinstance(closure.type, ir.FuncType):
+                return ir.Call(closure, tuple(args), type=value.type, spans=value.spans)
+        case ir.Call(ir.Op("make_closure"), (target, *captured)):
+            if isinstance(type := value.type, ir.FuncType):
+                params = [ir.Var("x", param) for param in type.params]
+                body = ir.BlockBuilder(value.spans)
+                result = body.bind(ir.Call(target, (*captured, *params), type=type.result))
+                return ir.evolve(
+                    ir.function("", params, body.finish(result), type.result), type=type
+                )
+    return value
+
+
+def _without_unused(node: Any, used: set[ir.Var]) -> Any:
+    """Drop the functions and tuples that opening calls has left without a use."""
+    if isinstance(node, ir.Var):
+        used.add(node)
+    if not isinstance(node, ir.Block):
+        return ir.map_children(node, lambda child: _without_unused(child, used))
+    _without_unused(node.result, used)
+    kept = []
+    for binding in reversed(list(node.flat_bindings())):
+        value = binding.value
+        droppable = isinstance(value, ir.Function | ir.Tuple) or (
+            isinstance(value, ir.Field) and holds(value.type, (ir.FuncType, ir.RefType))
+        )
+        if binding.var in used or not droppable:
+            kept.append(ir.evolve(binding, value=_without_unused(value, used)))
+    return ir.evolve(node, bindings=tuple(reversed(kept)))

@@ -1,0 +1,181 @@
+from explorer import ir
+from explorer.errors import DiagnosticError
+from explorer.passes.base import module_pass
+from explorer.passes.graph._differentiate.closing import Definitions, holds, untraceable
+from explorer.passes.graph._differentiate.flatten import flatten, is_temporary
+from explorer.passes.graph._differentiate.sweep import (
+    straight_line_activity,
+    straight_line_gradient,
+)
+from explorer.passes.graph._differentiate.tape import TapedGlobals, taped_gradient
+from explorer.passes.remarks import remark
+from explorer.passes.settle import settle
+
+
+@module_pass(level="graph", required=True)
+def differentiate(module: ir.Module) -> ir.Module:
+    """Replace `gradient(f)` by a function that runs `f`, and then the chain rule backwards.
+
+    Before:
+        def loss(w: f32[3], x: f32[3]) -> f32[3]:
+            return exp(w) * x
+
+        def main(w: f32[3], x: f32[3]):
+            return gradient(loss)(w, x)
+
+    After:
+        def loss(w: f32[3], x: f32[3]) -> f32[3]:
+            return exp(w) * x
+
+        def _grad_loss(w: f32[3], x: f32[3]):
+            t0 = exp(w)
+            t1 = t0 * x
+            d_t1 = ones_like(t1)
+            d_t0 = d_t1 * x
+            d_x = d_t1 * t0
+            d_w = d_t0 * t0
+            return (t1, (d_w, d_x))
+
+        def main(w: f32[3], x: f32[3]):
+            return _grad_loss(w, x)
+
+    The forward pass is `f` itself, with its effects in their order. `d_x` is the adjoint of `x`:
+    how the sum of the result changes with it. Each operator's own rule passes its result's
+    adjoint on to its operands, and a value that is used twice gets the sum of both.
+
+    Straight-line code needs nothing else. With branches, loops or data, the program records a
+    closure on a tape for each straight line that it runs, and then calls them, last first.
+    """
+    globals = TapedGlobals(module)
+    # The innermost gradients go first. What they become is ordinary code to those around them.
+    while waiting := [f for f in module.definitions if _gradients(f)]:
+        globals.module = module
+        expansion = _Expansion(module, globals)
+        definitions: list[ir.Definition] = []
+        for definition in module.definitions:
+            if isinstance(definition, ir.Function) and _gradients(definition):
+                definition = expansion.rewrite(definition)
+                definitions += [*globals.finish(), *expansion.made]
+                expansion.made = []
+            definitions.append(definition)
+        if (new := module.with_definitions(definitions)) is module:
+            raise DiagnosticError(
+                "this takes the gradient of a function that needs that same gradient",
+                _gradients(waiting[0])[0].spans,
+                "its derivatives would never end: take the gradient outside the recursion",
+            )
+        new = ir.evolve(new, data=tuple(globals.duals.data.values()))
+        module = settle(new, module, trusted=True)
+    return module
+
+
+@ir.memoized
+def _gradients(root: ir.Node) -> list[ir.Node]:
+    return [node for node in ir.post_order(root) if ir.op_name(node) == "gradient"]
+
+
+class _Expansion:
+    """One round, which expands each gradient that depends on no other."""
+
+    def __init__(self, module: ir.Module, globals: TapedGlobals) -> None:
+        self.module = module
+        self.globals = globals
+        self.names: dict[str, str] = {}  # of the gradients of top-level functions
+        self.made: list[ir.Function] = []
+
+    def rewrite(self, function: ir.Function) -> ir.Function:
+        definitions = Definitions(function, self.module)
+        renamed: dict[ir.Var, ir.Expr] = {}
+
+        def expand(node: ir.Node) -> ir.Node | tuple[()] | None:
+            if not isinstance(node, ir.Binding) or ir.op_name(node.value) != "gradient":
+                return None
+            call, var = node.value, node.var
+            assert isinstance(call, ir.Call)
+            closed = definitions.close(call)
+            reached = ir.reachable(self.module, ir.referenced_globals(closed))
+            if _gradients(closed) or any(_gradients(self.module[name]) for name in reached):
+                return None
+            origin = definitions.origin(call.args[0])
+            if isinstance(origin, ir.GlobalVar) and (name := self._top_level(origin.name, call)):
+                new = ir.GlobalVar(name, type=var.type, spans=call.spans)
+                if not is_temporary(var) or var in _outputs(function):
+                    return ir.evolve(node, value=new)
+                renamed[var] = new
+                return ()
+            target = call.args[0]
+            label = "" if isinstance(target, ir.Var) and is_temporary(target) else str(target)
+            if is_temporary(var):
+                renamed[var] = ir.evolve(var, name=f"grad_{label.lstrip('_') or 'lambda'}")
+            gradient = self._gradient(closed, call, label or "lambda", definitions, function.name)
+            return ir.evolve(node, value=gradient)
+
+        new = ir.transform(function, expand)
+        return ir.substitute(new, renamed) if renamed else new
+
+    def _top_level(self, name: str, call: ir.Call) -> str | None:
+        """The name of one gradient for all uses of a top-level function, if there can be one."""
+        function = self.module[name]
+        if not isinstance(function, ir.Function):
+            hint = "write it as a graph function, with operators"
+            message = f"`gradient` cannot differentiate the kernel `{name}`"
+            raise DiagnosticError(message, call.spans, hint)
+        types = [function.result_type, *(param.type for param in function.params)]
+        if any(holds(type, ir.TypeVar) for type in types):
+            return None  # where the floats are depends on the use
+        if name not in self.names:
+            new = self.names[name] = self.globals.duals.names.fresh(f"_grad_{name.lstrip('_')}")
+            definitions = Definitions(function, self.module)
+            gradient = self._gradient(function, call, name, definitions, new)
+            self.made.append(ir.evolve(gradient, name=new))
+        return self.names[name]
+
+    def _gradient(
+        self, source: ir.Function, call: ir.Call, label: str, around: Definitions, home: str
+    ) -> ir.Function:
+        function = flatten(source, self.module, ir.NameSupply() if source.name else around.names)
+        for param in function.params:
+            if holds(param.type, (ir.FuncType, ir.RefType, ir.TypeVar, ir.OpaqueType)):
+                raise DiagnosticError(
+                    f"`{param.name}` of `{label}` is a {param.type}, which has no gradient",
+                    call.spans,
+                    "let a lambda capture it, and take the gradient of that",
+                )
+        if (active := straight_line_activity(function, self.module)) is not None:
+            body = straight_line_gradient(function, active)
+            message = f"`{label}` is a straight line, so its backward pass follows it directly"
+            remark("direct", message, call, function=home)
+        else:
+            body = taped_gradient(function, self.globals, self._captured_cells(function, around))
+            message = f"`{label}` has branches, loops, closures or data, so it records a tape"
+            remark("tape", message, call, function=home)
+        attrs = {"force_pure": True} if source.attrs.get("force_pure") else {}
+        gradient = ir.function("", function.params, body, attrs=attrs)
+        return ir.evolve(gradient, spans=function.spans)
+
+    def _captured_cells(self, function: ir.Function, around: Definitions) -> list[ir.Var]:
+        """The refs from outside that may come to hold something that varies.
+
+        The gradient works on a copy of each, so it must be the only way to reach its cell.
+        """
+        captured = ir.free_vars(function)
+        differs = self.globals.duals.differs
+        cells = [v for v in captured if isinstance(v.type, ir.RefType) and differs(v.type)]
+        for cell in cells:
+            for other in captured:
+                if holds(other.type, ir.FuncType) and other is not cell:
+                    raise untraceable(other, function)
+                both_new = all(ir.op_name(around.origin(v)) == "ref" for v in (cell, other))
+                if other is not cell and other.type == cell.type and not both_new:
+                    raise DiagnosticError(
+                        f"`gradient` cannot tell whether `{cell}` and `{other}` are the same cell",
+                        function.spans,
+                        "read them before the function, and let it capture their values",
+                    )
+        return cells
+
+
+@ir.memoized
+def _outputs(function: ir.Function) -> set[ir.Var]:
+    blocks = (node for node in ir.post_order(function) if isinstance(node, ir.Dataflow))
+    return {var for block in blocks for var in block.outputs}
