@@ -1,0 +1,224 @@
+"""The reads and writes that some statements make, in the order in which they are written."""
+
+from dataclasses import dataclass
+
+from explorer import ir
+from explorer.analysis.buffers import written_params
+from explorer.analysis.dependence.scope import Scope, lane
+from explorer.ir import Dim, dims
+
+# Stands for whatever a C function may read or change.
+OUTSIDE = ir.Var("the world outside")
+
+# For each operator that may be applied in any order, the one that combines partial results.
+_REDUCTIONS = {
+    name: name
+    for name in (
+        "add",
+        "multiply",
+        "maximum",
+        "minimum",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+    )
+} | {"subtract": "add"}
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One read or write of a buffer's element, or of a scalar variable that changes."""
+
+    place: ir.Var
+    indices: tuple[Dim | None, ...]  # None could be any element along that axis
+    writes: bool
+    node: ir.Node  # a Load, Store, Var, Assign or Call
+    statement: ir.Stmt
+    position: int  # among the accesses that were listed with it
+    loops: tuple[ir.For | ir.While, ...]  # around it, outermost first
+    scope: Scope
+    guarded: bool  # it is under a condition
+    reduction: str | None  # it is the `x` on either side of `x = x + ...`
+
+    def in_bounds(self) -> bool:
+        """Is it certain that this access does not fail?"""
+        if not isinstance(self.place.type, ir.BufferType):
+            return True
+        shape = self.scope.shape(self.place)
+        return all(map(self.scope.within_extent, self.indices, shape))
+
+    def __str__(self) -> str:
+        match self.node:
+            case ir.Load(buffer, indices, flat) | ir.Store(buffer, indices, _, flat):
+                text = f"`{ir.load(buffer, *indices, flat=flat)}`"
+            case ir.Call():
+                text = f"{self.place.name}, in `{self.node}`"
+            case _:
+                text = f"`{self.place.name}`"
+        spans = self.statement.spans
+        line = f" (line {spans[0].line})" if spans else ""
+        return f"the {'write to' if self.writes else 'read of'} {text}{line}"
+
+
+def accesses(body: ir.Body, scope: Scope) -> list[Access]:
+    """Every access in `body`."""
+    collector = _Collector()
+    collector.body(body, scope.during(body).entering(body), (), False)
+    return collector.found
+
+
+def shared_accesses(loop: ir.For, scope: Scope) -> list[Access]:
+    """The accesses in a loop to what outlives one round. The rest is private to each round."""
+    collector = _Collector()
+    collector.body(loop.body, scope.during((loop,)).inside(loop), (loop,), False)
+    return [access for access in collector.found if access.place not in collector.declared]
+
+
+def _accumulator(statement: ir.Store | ir.Assign) -> tuple[ir.Expr, str] | None:
+    """In `x = x + a - b`, the `x` on the right, and "add"."""
+    combine = _REDUCTIONS.get(ir.op_name(statement.value) or "")
+    stack = [statement.value] if combine else []
+    while stack:
+        expr = stack.pop()
+        if isinstance(expr, ir.Call) and _REDUCTIONS.get(name := ir.op_name(expr) or "") == combine:
+            stack += expr.args[:1] if name == "subtract" else expr.args
+        elif _is_target(expr, statement):
+            return expr, str(combine)
+    return None
+
+
+def _is_target(expr: ir.Expr, statement: ir.Store | ir.Assign) -> bool:
+    if isinstance(statement, ir.Assign):
+        return expr is statement.var
+    return (
+        isinstance(expr, ir.Load)
+        and (expr.buffer, expr.flat) == (statement.buffer, statement.flat)
+        and all(map(_same, expr.indices, statement.indices))
+    )
+
+
+def _same(a: ir.Node, b: ir.Node) -> bool:
+    """Are these the same arithmetic on the very same variables?"""
+    if type(a) is not type(b) or not a.CHILDREN:
+        return a == b
+    if isinstance(a, ir.Call) and (ir.op_name(a) in (None, "call_extern") or a.attrs != b.attrs):  # type: ignore[attr-defined]
+        return False
+    mine, theirs = ir.children(a), ir.children(b)
+    return len(mine) == len(theirs) and all(map(_same, mine, theirs))
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.found: list[Access] = []
+        self.declared: set[ir.Var] = set()
+
+    def body(
+        self, body: ir.Body, scope: Scope, loops: tuple[ir.For | ir.While, ...], guarded: bool
+    ) -> None:
+        for statement in body:
+            self.statement = statement
+            self.loops = (*loops, statement) if isinstance(statement, ir.While) else loops
+            updates = isinstance(statement, ir.Store | ir.Assign)
+            self.accumulator = _accumulator(statement) if updates else None  # type: ignore[arg-type]
+            reduction = self.accumulator[1] if self.accumulator else None
+            match statement:
+                case ir.Store(buffer, indices, value):
+                    for part in (value, *indices):
+                        self.expr(part, scope, guarded)
+                    self.add(buffer, statement, True, scope, guarded, reduction)
+                case ir.Assign(var, value):
+                    self.expr(value, scope, guarded)
+                    self.add(var, statement, True, scope, guarded, reduction)
+                case ir.Let(var, value):
+                    self.declared.add(var)
+                    self.expr(value, scope, guarded)
+                case ir.For(_, start, stop, inner):
+                    self.expr(start, scope, guarded)
+                    self.expr(stop, scope, guarded)
+                    self.body(inner, scope.inside(statement), (*loops, statement), guarded)
+                case ir.While(condition, inner):
+                    self.expr(condition, scope, guarded)
+                    self.body(inner, scope.within(statement, "body"), self.loops, True)
+                case ir.Branch(condition, then, otherwise):
+                    self.expr(condition, scope, guarded)
+                    self.body(then, scope.within(statement, "then"), loops, True)
+                    self.body(otherwise, scope.within(statement, "otherwise"), loops, True)
+                case _:
+                    for child in ir.children(statement):
+                        self.expr(child, scope, guarded)
+
+    def expr(self, expr: ir.Node, scope: Scope, guarded: bool) -> None:
+        reduction = None
+        if self.accumulator and expr is self.accumulator[0]:
+            # A second mention, as in `x + x`, is an ordinary read.
+            reduction, self.accumulator = self.accumulator[1], None
+        match expr:
+            case ir.Var() if expr in scope.mutable:
+                self.add(expr, expr, False, scope, guarded, reduction)
+            case ir.Load(buffer, indices):
+                for index in indices:
+                    self.expr(index, scope, guarded)
+                self.add(buffer, expr, False, scope, guarded, reduction)
+            case ir.Select(condition, then, otherwise):
+                self.expr(condition, scope, guarded)
+                self.expr(then, scope.assuming(condition), True)
+                self.expr(otherwise, scope.assuming(condition, False), True)
+            case ir.Call(callee, args):
+                for arg in args:
+                    self.expr(arg, scope, guarded)
+                if isinstance(callee, ir.GlobalVar) or ir.op_name(expr) == "call_extern":
+                    self.call(expr, scope, guarded)
+
+    def call(self, call: ir.Call, scope: Scope, guarded: bool) -> None:
+        written, reaches_out = frozenset(range(len(call.args))), True
+        if scope.module and isinstance(call.callee, ir.GlobalVar):
+            callee = scope.module.functions.get(call.callee.name)
+            if isinstance(callee, ir.Kernel):
+                written = written_params(callee, scope.module)
+                reaches_out = _calls_c(scope.module, callee.name)
+        for position, arg in enumerate(call.args):
+            if isinstance(arg, ir.Var) and isinstance(arg.type, ir.BufferType):
+                self.add(arg, call, position in written, scope, guarded, None)
+        if reaches_out:
+            self.add(OUTSIDE, call, True, scope, guarded, None)
+
+    def add(
+        self,
+        place: ir.Var,
+        node: ir.Node,
+        writes: bool,
+        scope: Scope,
+        guarded: bool,
+        reduction: str | None,
+    ) -> None:
+        rank = len(place.type.shape) if isinstance(place.type, ir.BufferType) else 0
+        indices: tuple[Dim | None, ...] = (None,) * rank
+        if isinstance(node, ir.Load | ir.Store):
+            written = tuple(map(scope.dim, node.indices))
+            indices = _unflatten(written[0], scope.shape(place)) if node.flat else written
+            for index in node.indices:
+                if isinstance(index.type, ir.VectorType):
+                    number = dims.of(lane(index.type.lanes))
+                    scope = scope.given(number, index.type.lanes - 1 - number)
+                    break
+        where = (self.statement, len(self.found), self.loops, scope, guarded)
+        self.found.append(Access(place, indices, writes, node, *where, reduction))
+
+
+def _unflatten(offset: Dim | None, shape: ir.Shape) -> tuple[Dim | None, ...]:
+    if offset is None or not shape:
+        return (None,) * len(shape)
+    indices: list[Dim] = []
+    for extent in reversed(shape[1:]):
+        indices.append(offset % extent)
+        offset = offset // extent
+    return (offset, *reversed(indices))
+
+
+@ir.memoized
+def _calls_c(module: ir.Module, name: str) -> bool:
+    return any(
+        ir.op_name(node) == "call_extern"
+        for reached in ir.reachable(module, [name])
+        for node in ir.post_order(module[reached])
+    )

@@ -1,0 +1,240 @@
+"""Can two accesses touch the same element, in rounds that a change would put in the wrong order?
+
+Each access gets a copy of the loop variables. Their ranges, the conditions around the accesses,
+"the indices are equal" and the order of the rounds are inequalities between polynomials. If those
+contradict each other, the accesses never meet that way. If no contradiction is found, they may.
+
+Two updates such as `C[i] += ...` with the same operator are no conflict where only their order
+changes, since the language lets a reduction be reordered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from explorer import ir
+from explorer.analysis.dependence.accesses import Access, shared_accesses
+from explorer.analysis.dependence.scope import Lane, Scope
+from explorer.analysis.inequalities import Inequalities
+from explorer.ir import Dim, dims
+from explorer.limits import poll
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """`earlier` and `later` may touch one element, in that order, in different rounds of `loop`."""
+
+    earlier: Access
+    later: Access
+    loop: ir.For
+
+    def __str__(self) -> str:
+        scalar = not isinstance(self.earlier.place.type, ir.BufferType)
+        return (
+            f"{self.earlier} in one round of `{self.loop.var.name}` must come before"
+            f" {self.later} in a later round"
+            + ("" if scalar else ", since they may touch the same element")
+        )
+
+
+def carried_conflict(loop: ir.For, scope: Scope) -> Conflict | None:
+    """What keeps the rounds from running at the same time. A reduction does, too."""
+    for pair in _pairs(loop, scope):
+        if pair.can_meet(rising=[loop.var]):
+            return Conflict(pair.first, pair.second, loop)
+    return None
+
+
+def lockstep_conflict(loop: ir.For, scope: Scope, lanes: bool) -> Conflict | None:
+    """What keeps the rounds from advancing together, one statement at a time.
+
+    That is how vector `lanes` and jammed copies run. It goes wrong where a later round reaches
+    its access no later than an earlier round reaches its own.
+    """
+    for pair in _pairs(loop, scope):
+        if (lanes and pair.collides(loop)) if pair.commutes else pair.overtakes(loop):
+            return Conflict(pair.first, pair.second, loop)
+    return None
+
+
+def distribution_conflict(loop: ir.For, parts: Sequence[ir.Body], scope: Scope) -> Conflict | None:
+    """What keeps each part of the body from becoming a loop of its own."""
+    part_of = {s: number for number, part in enumerate(parts) for s in ir.statements(part)}
+    for pair in _pairs(loop, scope):
+        backwards = part_of[pair.second.statement] < part_of[pair.first.statement]
+        if backwards and not pair.commutes and pair.can_meet(rising=[loop.var]):
+            return Conflict(pair.first, pair.second, loop)
+    return None
+
+
+def permutation_conflict(
+    nest: Sequence[ir.For], order: Sequence[ir.Var], scope: Scope
+) -> Conflict | None:
+    """What keeps a perfect nest from running in another order.
+
+    Two rounds are ordered by the outermost loop in which they differ. So they change places if
+    that loop counts up between them in the old nest, and down in the new one.
+    """
+    old = [loop.var for loop in nest]
+    for pair in _pairs(nest[0], scope):
+        for depth, up in enumerate(old if not pair.commutes else ()):
+            for new_depth, down in enumerate(order[: order.index(up)]):
+                same = [*old[:depth], *order[:new_depth]]
+                if pair.can_meet(same, rising=[up], falling=[down]):
+                    return Conflict(pair.first, pair.second, nest[depth])
+    return None
+
+
+def _pairs(loop: ir.For, scope: Scope) -> Iterator[_Pair]:
+    """Each two accesses to one place, either way round, of which at least one is a write."""
+    by_place: dict[ir.Var, list[Access]] = {}
+    for access in shared_accesses(loop, scope):
+        by_place.setdefault(access.place, []).append(access)
+    local = {s.var for s in ir.statements(loop) if isinstance(s, ir.For | ir.Let)}
+    for group in by_place.values():
+        writes = [access for access in group if access.writes]
+        # Reads come first: a read and a write explain a refusal better than two writes.
+        for first in sorted(group, key=lambda access: access.writes) if writes else ():
+            for second in group if first.writes else writes:
+                poll()
+                yield _Pair(first, second, local)
+
+
+class _Pair:
+    """Two accesses, each with its own values for the `local` variables."""
+
+    def __init__(self, first: Access, second: Access, local: set[ir.Var]) -> None:
+        self.first, self.second, self.local = first, second, local
+        self.commutes = first.reduction is not None and first.reduction == second.reduction
+        both = zip(first.indices, second.indices, strict=True)
+        self.axes = [(a, b) for a, b in both if a is not None and b is not None]
+
+    def overtakes(self, loop: ir.For) -> bool:
+        """Can the second access, in a later round, come no later within its round?"""
+        same: list[ir.Var] = []
+        for mine, theirs in zip(self.first.loops[1:], self.second.loops[1:], strict=False):
+            if mine is not theirs:
+                break
+            if isinstance(mine, ir.While):
+                return self.can_meet(same, rising=[loop.var])
+            if self.can_meet(same, rising=[loop.var], falling=[mine.var]):
+                return True
+            same.append(mine.var)
+        return self.second.position <= self.first.position and self.can_meet(same, [loop.var])
+
+    def collides(self, loop: ir.For) -> bool:
+        """Can some lanes of one update share an element? If all do, it is a plain reduction."""
+        if self.first.statement is not self.second.statement or not any(
+            index is None or any(map(self._is_local, dims.variables(index)))
+            for index in self.first.indices
+        ):
+            return False
+        inner = [each.var for each in self.first.loops[1:] if isinstance(each, ir.For)]
+        return self.can_meet(inner, [loop.var])
+
+    def can_meet(
+        self,
+        same: Iterable[ir.Var] = (),
+        rising: Sequence[ir.Var] = (),
+        falling: Sequence[ir.Var] = (),
+    ) -> bool:
+        """Can they touch one element, if variables stay, rise and fall from first to second?"""
+        equal = self._equal_atoms({*same})
+        if not equal.isdisjoint([*rising, *falling]):
+            return False
+
+        @cache
+        def twin(var: ir.Var) -> Dim | None:
+            shared = var in equal or not self._is_local(var)
+            return None if shared else dims.of(ir.size_var(var.name + "'"))
+
+        def second(dim: Dim) -> Dim:
+            return dims.substitute(dim, twin)
+
+        gaps = [second(b) - a for a, b in self.axes]
+        if any(isinstance(gap, int) and gap for gap in gaps):
+            return False
+        steps = [second(dims.of(var)) - dims.of(var) for var in (*rising, *falling)]
+        order = [step - 1 for step in steps[: len(rising)]] + [-s - 1 for s in steps[len(rising) :]]
+        facts = [*map(second, self.second.scope.facts), *order, *gaps, *(-gap for gap in gaps)]
+        return not _contradicts(self.first.scope.facts, facts)
+
+    def _is_local(self, var: ir.Var) -> bool:
+        return var in self.local or isinstance(var, Lane)
+
+    def _equal_atoms(self, same: set[dims.Atom]) -> set[dims.Atom]:
+        """What must be the same in both rounds, going by indices that are written alike.
+
+        This settles most questions at once, and it sees what the inequalities do not: that
+        `i * n + j` fixes `i` and `j`, and that `f // n` and `f % n` together fix `f`.
+        """
+
+        def varies(atom: dims.Atom) -> bool:
+            if atom in same:
+                return False
+            if isinstance(atom, dims.Apply):
+                return any(varies(a) for side in atom.operands for m in dims.terms(side) for a in m)
+            return self._is_local(atom)
+
+        fixed = dict.fromkeys(a for a, b in self.axes if a == b)
+        count = None
+        while count != (count := len(same) + len(fixed)):
+            for dim in list(fixed):
+                if (atom := self._fixed_by(dim, varies)) is None:
+                    continue
+                same.add(atom)
+                if isinstance(atom, dims.Apply) and self._completes_division(atom, same, varies):
+                    fixed[atom.left] = None
+        return same
+
+    def _fixed_by(self, dim: Dim, varies: Callable[[dims.Atom], bool]) -> dims.Atom | None:
+        """An atom whose steps change `dim` by more than all the other terms can make up for."""
+        moving = {m: c for m, c in dims.terms(dim).items() if any(map(varies, m))}
+        for atom in dict.fromkeys(atom for monomial in moving for atom in monomial if varies(atom)):
+            own = {m: c for m, c in moving.items() if atom in m}
+            if any(sum(map(varies, monomial)) > 1 for monomial in own):
+                continue
+            stride = dims.from_terms({_without(m, atom): c for m, c in own.items()})
+            rest = dims.from_terms(moving) - dims.from_terms(own)
+            if rest == 0 and isinstance(stride, int):
+                return atom
+            if all(side.scope.within_extent(rest, stride) for side in (self.first, self.second)):
+                return atom
+        return None
+
+    def _completes_division(
+        self, atom: dims.Apply, same: set[dims.Atom], varies: Callable[[dims.Atom], bool]
+    ) -> bool:
+        parts = [dims.Apply(op, atom.left, atom.right) for op in ("floor_divide", "remainder")]
+        steady = not any(varies(a) for monomial in dims.terms(atom.right) for a in monomial)
+        return steady and same.issuperset(parts) and _is_not_zero(atom.right, self.first.scope)
+
+
+def _without(monomial: dims.Monomial, atom: dims.Atom) -> dims.Monomial:
+    return tuple(other for other in monomial if other != atom)
+
+
+def _is_not_zero(divisor: Dim, scope: Scope) -> bool:
+    """A loop over `range(m * n)` has no rounds if `n` is 0, so within it `n` is not."""
+    if isinstance(divisor, int):
+        return divisor != 0
+    if scope.proves(divisor - 1):
+        return True
+
+    def if_zero(atom: dims.Atom, fact: Dim) -> Dim:
+        return dims.from_terms({m: c for m, c in dims.terms(fact).items() if atom not in m})
+
+    monomial, *others = divisor.terms
+    return not others and all(
+        _contradicts((), [if_zero(atom, fact) for fact in scope.facts]) for atom in monomial
+    )
+
+
+def _contradicts(known: Sequence[Dim], facts: Sequence[Dim]) -> bool:
+    """Is it certain that these cannot all be non-negative?"""
+    prover = Inequalities()
+    for fact in known:
+        prover.assume(fact)
+    return prover.contradicts(fact for fact in dict.fromkeys(facts) if fact not in known)

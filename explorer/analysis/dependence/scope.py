@@ -1,0 +1,243 @@
+"""The polynomials that a kernel's integers stand for at one place, and what is known of them.
+
+Unlike `bounds.Facts`, a `Scope` is a value, so two places can be compared, and its polynomials
+hold only the kernel's own variables, so they can become code again. It takes no account of
+wrapping: the back end proves each access safe afresh.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+
+from explorer import ir
+from explorer.analysis.inequalities import Inequalities
+from explorer.ir import Dim, dims
+
+_MAX_NODES = 64  # a longer definition stays behind its name, so that chains of them stay cheap
+
+# `a op b` says that `sign * (a - b) - gap` is not negative.
+_ORDERINGS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
+
+
+class Lane(ir.Var):
+    """The unknown that stands for a lane's number."""
+
+
+@cache
+def lane(lanes: int) -> Lane:
+    """There is one for each width of vector."""
+    return Lane("lane", ir.I64)
+
+
+@ir.memoized
+def _assigned(statement: ir.Stmt) -> frozenset[ir.Var]:
+    if isinstance(statement, ir.Assign):
+        return frozenset([statement.var])
+    return assigned_in(child for child in ir.children(statement) if isinstance(child, ir.Stmt))
+
+
+def assigned_in(body: Iterable[ir.Stmt]) -> frozenset[ir.Var]:
+    """The variables that these statements change."""
+    return frozenset().union(*map(_assigned, body))
+
+
+def constant_bound(dim: Dim | None) -> int | None:
+    """A number that `dim` never exceeds, if its form shows one: 8 for `min(8, n - i)`."""
+    if dim is None:
+        return None
+    total = 0
+    for monomial, coefficient in dims.terms(dim).items():
+        bounds = [_atom_bound(atom) for atom in monomial] or [1]
+        if len(bounds) > 1 or bounds[0] is None or (monomial and coefficient < 0):
+            return None
+        total += coefficient * bounds[0]
+    return total
+
+
+def _atom_bound(atom: dims.Atom) -> int | None:
+    if not isinstance(atom, dims.Apply):
+        return None
+    known = [bound for side in atom.operands if (bound := constant_bound(side)) is not None]
+    if atom.op in ("minimum", "maximum"):
+        if atom.op == "maximum":
+            return max(known) if len(known) == 2 else None
+        return min(known, default=None)
+    if not isinstance(atom.right, int) or atom.right < 1:
+        return None
+    if atom.op == "remainder":
+        return atom.right - 1
+    return known[0] // atom.right if len(known) == 2 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Start with `Scope.of(kernel)`, and move in with `inside`, `assuming` and `entering`."""
+
+    facts: tuple[Dim, ...] = ()  # each is not negative; outer ones come first
+    mutable: frozenset[ir.Var] = frozenset()
+    # What the variables that never change stand for. Each is bound once, so scopes share this.
+    values: dict[ir.Var, Dim] = field(default_factory=dict)
+    module: ir.Module | None = None  # without it, a call of a kernel may do anything
+
+    @staticmethod
+    def of(kernel: ir.Kernel, module: ir.Module | None = None) -> Scope:
+        shapes = [p.type.shape for p in kernel.params if isinstance(p.type, ir.BufferType)]
+        extents = dict.fromkeys(extent for shape in shapes for extent in shape)
+        return Scope(module=module).given(*extents).entering(kernel.body)
+
+    # Moving
+
+    def given(self, *facts: Dim) -> Scope:
+        new = [fact for fact in facts if not isinstance(fact, int) or fact < 0]
+        if not new:
+            return self
+        return Scope((*self.facts, *new), self.mutable, self.values, self.module)
+
+    def entering(self, body: ir.Body) -> Scope:
+        """The scope that also knows the variables that `body` itself declares."""
+        lets = [statement for statement in body if isinstance(statement, ir.Let)]
+        if not lets:
+            return self
+        changing = assigned_in(body).intersection(let.var for let in lets)
+        scope = replace(self, mutable=self.mutable | changing) if changing else self
+        for let in lets:
+            if (
+                let.var not in changing
+                and (value := scope.dim(let.value)) is not None
+                and _size(value) <= _MAX_NODES
+            ):
+                self.values[let.var] = value
+            else:
+                self.values.pop(let.var, None)
+        return scope
+
+    def inside(self, loop: ir.For) -> Scope:
+        start, stop, position = self.dim(loop.start), self.dim(loop.stop), dims.of(loop.var)
+        facts = [] if start is None or stop is None else [stop - 1 - start]
+        facts += [] if start is None else [position - start]
+        facts += [] if stop is None else [stop - 1 - position]
+        return self.given(*facts).entering(loop.body)
+
+    def assuming(self, condition: ir.Expr, holds: bool = True) -> Scope:
+        return self.given(*self.consequences(condition, holds))
+
+    def within(self, statement: ir.Stmt, part: str) -> Scope:
+        """The scope of a statement's `body`, `then` or `otherwise`."""
+        if isinstance(statement, ir.For):
+            return self.inside(statement)
+        assert isinstance(statement, ir.Branch | ir.While)
+        scope = self.assuming(statement.condition, part != "otherwise")
+        return scope.entering(getattr(statement, part))
+
+    def during(self, body: ir.Body) -> Scope:
+        """A variable that only changes elsewhere is as good as a constant while `body` runs."""
+        changing = self.mutable & assigned_in(body)
+        # What its value shows here holds nowhere else, so the table is copied.
+        if changing == self.mutable:
+            return self
+        return replace(self, mutable=changing, values=dict(self.values))
+
+    # From expressions to polynomials
+
+    def dim(self, expr: ir.Expr) -> Dim | None:
+        """The polynomial of an i64 scalar or vector, or None if it is no index arithmetic."""
+        if isinstance(expr, ir.Constant):
+            return int(expr.value) if expr.type == ir.I64 else None
+        if ir.dtype_of(expr.type) != "i64":
+            return None
+        if isinstance(expr, ir.Var):
+            if expr in self.mutable:
+                return None
+            return self.values.get(expr, dims.of(expr) if expr.type == ir.I64 else None)
+        name = ir.op_name(expr)
+        if not isinstance(expr, ir.Call) or not expr.args or name is None:
+            return None
+        if (first := self.dim(expr.args[0])) is None:
+            return None
+        if name in dims.OPERATIONS:
+            second = self.dim(expr.args[1])
+            if second is None or (name == "multiply" and _size(first) * _size(second) > 1024):
+                return None
+            return dims.OPERATIONS[name](first, second)
+        if name == "ramp":
+            return first + dims.of(lane(expr.attrs["lanes"]))
+        return {"negative": -first, "splat": first, "checked": first}.get(name)
+
+    def shape(self, buffer: ir.Var) -> ir.Shape:
+        assert isinstance(buffer.type, ir.BufferType)
+        return tuple(dims.substitute(extent, self.values.get) for extent in buffer.type.shape)
+
+    def extent(self, loop: ir.For) -> Dim | None:
+        """`stop - start`: the number of rounds, unless it is negative."""
+        start, stop = self.dim(loop.start), self.dim(loop.stop)
+        if start is None or stop is None:
+            return None
+        limit = dims.as_atom(stop)
+        if start != 0 and isinstance(limit, dims.Apply) and limit.op == "minimum":
+            return dims.minimum(limit.left - start, limit.right - start)  # this may show a bound
+        return stop - start
+
+    def consequences(self, condition: ir.Expr, holds: bool) -> list[Dim]:
+        """What is not negative, if the condition is `holds`."""
+        match condition:
+            case ir.Call(ir.Op("logical_not" | "invert"), (inner,)):
+                return self.consequences(inner, not holds)
+            case ir.Call(ir.Op(name), (a, b)) if name == ("bitwise_and" if holds else "bitwise_or"):
+                return self.consequences(a, holds) + self.consequences(b, holds)
+            case ir.Select(a, b, ir.Constant(value)) if holds and not value:  # `a and b`
+                return self.consequences(a, True) + self.consequences(b, True)
+            case ir.Select(a, ir.Constant(value), b) if not holds and value:  # `a or b`
+                return self.consequences(a, False) + self.consequences(b, False)
+            case ir.Call(ir.Op(name), (a, b)):
+                if (left := self.dim(a)) is None or (right := self.dim(b)) is None:
+                    return []
+                if name in _ORDERINGS:
+                    sign, gap = _ORDERINGS[name]
+                    fact = sign * (left - right) - gap
+                    return [fact if holds else -fact - 1]
+                if name == ("equal" if holds else "not_equal"):
+                    return [left - right, right - left]
+        return []
+
+    # Proofs
+
+    @cached_property
+    def _prover(self) -> Inequalities:
+        prover = Inequalities()
+        for fact in self.facts:
+            prover.assume(fact)
+        return prover
+
+    def proves(self, goal: Dim) -> bool:
+        """Is `goal >= 0` certain here?"""
+        return goal >= 0 if isinstance(goal, int) else self._prover.nonnegative(goal)
+
+    def within_extent(self, index: Dim | None, extent: Dim) -> bool:
+        return index is not None and self.proves(index) and self.proves(extent - 1 - index)
+
+    def least(self, candidates: Iterable[Dim]) -> Dim:
+        """The minimum, written without the candidates that can be shown never to win."""
+        return self._extreme(candidates, dims.minimum, 1)
+
+    def greatest(self, candidates: Iterable[Dim]) -> Dim:
+        return self._extreme(candidates, dims.maximum, -1)
+
+    def _extreme(
+        self, candidates: Iterable[Dim], pick: Callable[[Dim, Dim], Dim], sign: int
+    ) -> Dim:
+        best, *others = dict.fromkeys(candidates)
+        for other in others:
+            if not self.proves(sign * (other - best)):
+                best = other if self.proves(sign * (best - other)) else pick(best, other)
+        return best
+
+
+def _size(dim: Dim) -> int:
+    terms: Mapping[dims.Monomial, int] = dims.terms(dim)
+    return 1 + sum(
+        _size(atom.left) + _size(atom.right) if isinstance(atom, dims.Apply) else 1
+        for monomial in terms
+        for atom in monomial
+    )

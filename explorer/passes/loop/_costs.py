@@ -1,0 +1,110 @@
+"""The cost model that the automatic loop passes share. Its unit is roughly one instruction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from explorer import dtypes, ir
+from explorer.analysis.dependence import Access, Scope, constant_bound
+from explorer.errors import PipelineError
+from explorer.ir import dims
+from explorer.passes.remarks import remark
+from explorer.runtime import host
+from explorer.schedule.nests import bodies, loops_in, mentions
+
+TYPICAL_EXTENT = 256  # what a symbolic dimension is taken to be
+
+_SLOW_OPERATORS = dict.fromkeys(("divide", "sqrt", "rsqrt", "floor_divide", "remainder"), 4)
+_SLOW_OPERATORS |= dict.fromkeys(
+    ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid", "power"), 16
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The host as the passes see it. A pass's options stand in for what the host says."""
+
+    vector_bytes: int
+    registers: int
+
+    @staticmethod
+    def of(vector_bytes: int | None, registers: int | None = None) -> "Machine":
+        require_option("vector_bytes", vector_bytes, (16, 32, 64))
+        require_option("registers", registers, range(8, 65))
+        return Machine(vector_bytes or host.vector_bytes(), registers or host.vector_registers())
+
+    def lanes(self, dtype: str | None) -> int:
+        """How many elements fill one register."""
+        return self.vector_bytes // dtypes.itemsize(str(dtype))
+
+    def registers_for(self, type: ir.Type | None) -> int:
+        return -(-type.lanes // self.lanes(type.dtype)) if isinstance(type, ir.VectorType) else 1
+
+
+def require_option(name: str, value: object, allowed: range | tuple[int, ...]) -> None:
+    if value is not None and (type(value) is not int or value not in allowed):
+        if isinstance(allowed, range):
+            wanted = f"a whole number from {allowed[0]} to {allowed[-1]}"
+        else:
+            wanted = "one of " + ", ".join(map(str, allowed))
+        raise PipelineError(f"the option `{name}` must be {wanted}, not {value!r}")
+
+
+def may_decide(kernel: ir.Kernel) -> bool:
+    """Is it for the automatic passes to arrange this kernel's loops?"""
+    if kernel.attrs.get("scheduled") and loops_in(kernel):
+        remark("keep_schedule", f"`{kernel.name}` is scheduled by hand", kernel, applied=False)
+    return not kernel.attrs.get("scheduled") and not kernel.packed
+
+
+def rounds(loop: ir.For, scope: Scope, unknown: int = TYPICAL_EXTENT) -> int:
+    """About how many rounds the loop has."""
+    extent = scope.extent(loop)
+    if (most := constant_bound(extent)) is not None:
+        return max(most, 0)
+    guess = unknown if extent is None else dims.substitute(extent, lambda _: unknown)
+    return guess if isinstance(guess, int) and guess > 0 else unknown
+
+
+@ir.memoized
+def operations(statement: ir.Stmt) -> tuple[int, int]:
+    """The arithmetic of the statement itself, index arithmetic aside, and its loads and stores."""
+    nodes = ir.post_order(c for c in ir.children(statement) if isinstance(c, ir.Expr))
+    calls = [node for node in nodes if isinstance(node, ir.Call) and node.type != ir.I64]
+    memory = sum(isinstance(node, ir.Load | ir.Store) for node in (*nodes, statement))
+    return sum(_SLOW_OPERATORS.get(ir.op_name(call) or "", 1) for call in calls), memory
+
+
+def work(
+    body: ir.Body,
+    scope: Scope,
+    unknown: int = TYPICAL_EXTENT,
+    cost: Callable[[ir.Stmt], float] = lambda statement: sum(operations(statement)),
+) -> float:
+    """The `cost` of each statement, times how often it runs."""
+    total = 0.0
+    for statement in body:
+        times = rounds(statement, scope, unknown) if isinstance(statement, ir.For) else 1
+        inner = sum(work(part, within, unknown, cost) for part, within in bodies(statement, scope))
+        total = min(total + cost(statement) + times * inner, 1e30)
+    return total
+
+
+def moves_with(access: Access, var: ir.Var) -> bool:
+    """May the access touch another element when `var` changes?"""
+    return any(index is None or mentions(index, [var]) for index in access.indices)
+
+
+def is_contiguous(access: Access, var: ir.Var) -> bool:
+    """Does the access go to the next element in memory when `var` rises by one?"""
+    if not access.indices or None in access.indices:
+        return False
+    offset: ir.Dim = 0
+    for index, extent in zip(access.indices, access.scope.shape(access.place), strict=True):
+        offset = offset * extent + (index or 0)
+    if isinstance(access.node, ir.Load | ir.Store) and access.node.flat:
+        offset = access.scope.dim(access.node.indices[0]) or 0
+    return not mentions(offset - dims.of(var), [var])
+
+
+def is_strided(access: Access, var: ir.Var) -> bool:
+    return moves_with(access, var) and not is_contiguous(access, var)

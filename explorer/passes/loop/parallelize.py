@@ -1,0 +1,72 @@
+from explorer import ir
+from explorer.analysis.dependence import Scope
+from explorer.errors import ScheduleError
+from explorer.passes.base import function_pass
+from explorer.passes.loop._costs import may_decide, require_option, rounds, work
+from explorer.passes.remarks import remark
+from explorer.schedule.marks import mark
+from explorer.schedule.nests import loops_in, map_loops
+
+MIN_WORK = 200_000  # scalar operations: with less, waking a thread costs more than it saves
+ENOUGH_ROUNDS = 8  # for threads to get even shares
+_LARGE = 2**20  # a symbolic extent may be; the back end looks at the real one
+
+
+@function_pass(on=ir.Kernel, level="loop")
+def parallelize(kernel: ir.Kernel, *, min_work: int = MIN_WORK) -> ir.Kernel:
+    """Share the rounds of a large loop among threads.
+
+    Before:
+        @kernel
+        def row_sums(A: f32[1024, 1024], S: f32[1024]):
+            for i, j in grid(1024, 1024):
+                S[i] += A[i, j]
+
+    After:
+        @kernel
+        def row_sums(A: f32[1024, 1024], S: f32[1024]):
+            for i in parallel(1024):
+                for j in range(1024):
+                    S[i] += A[i, j]
+
+    It takes the outermost loop with enough rounds, so that each thread has much to do. That is
+    safe where dependence analysis proves that no round touches an element that another writes.
+    """
+    require_option("min_work", min_work, range(2**62))
+    if not may_decide(kernel):
+        return kernel
+
+    def choose(loop: ir.For, scope: Scope) -> ir.Body | None:
+        name = loop.var.name
+        if loop.kind != "range" or any(inner.kind == "parallel" for inner in loops_in(loop)):
+            return (loop,)
+        if work((loop,), scope, _LARGE) < min_work:
+            message = f"loop `{name}` has too little work to be worth waking a thread"
+            remark("parallel", message, loop, applied=False)
+            return (loop,)
+        if rounds(loop, scope) < ENOUGH_ROUNDS and _has_better_loop(loop, scope, min_work):
+            return None
+        try:
+            marked = mark(loop, scope, "parallel")
+        except ScheduleError as refusal:
+            remark("parallel", refusal.message, loop, applied=False)
+            return None
+        remark("parallel", f"the rounds of `{name}` are independent, so threads share them", loop)
+        return marked
+
+    body = map_loops(kernel.body, Scope.of(kernel), choose)
+    return kernel if body == kernel.body else ir.evolve(kernel, body=body)
+
+
+def _has_better_loop(loop: ir.For, scope: Scope, min_work: int) -> bool:
+    """Is nearly all the work in one inner loop, which has more rounds and is large by itself?"""
+    inside = scope.inside(loop)
+    least = max(min_work, 0.8 * work(loop.body, inside, _LARGE))
+    return rounds(loop, scope, _LARGE) < 2 or any(
+        isinstance(inner, ir.For)
+        and work((inner,), inside, _LARGE) >= least
+        and (
+            rounds(inner, inside) > rounds(loop, scope) or _has_better_loop(inner, inside, min_work)
+        )
+        for inner in loop.body
+    )

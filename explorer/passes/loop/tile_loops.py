@@ -1,0 +1,65 @@
+from explorer import ir
+from explorer.analysis.dependence import Scope
+from explorer.errors import ExplorerError
+from explorer.passes.base import function_pass
+from explorer.passes.loop._costs import Machine, may_decide, require_option, work
+from explorer.passes.loop._tiling import Tiler
+from explorer.passes.remarks import collecting, record, remark
+from explorer.runtime import host
+from explorer.schedule.nests import loops_in, map_bodies, map_loops
+
+MIN_WORK = 8192  # scalar operations: a smaller nest is quick in any order
+
+
+@function_pass(on=ir.Kernel, level="loop")
+def tile_loops(
+    kernel: ir.Kernel,
+    *,
+    min_work: int = MIN_WORK,
+    vector_bytes: int | None = None,
+    registers: int | None = None,
+    cache_bytes: int | None = None,
+) -> ir.Kernel:
+    """Cut loop nests into blocks that fit in registers and caches, so that data is used while near.
+
+    Before:
+        @kernel
+        def column_sums(A: f32[m, 1024], S: f32[1024]):
+            for j, i in grid(1024, m):
+                S[j] += A[i, j]
+
+    After:
+        @kernel
+        def column_sums(A: f32[m, 1024], S: f32[1024]):
+            for j_outer, i, j_inner in grid(2, m, 512):
+                S[j_outer * 512 + j_inner] += A[i, j_outer * 512 + j_inner]
+
+    A nest such as a matrix product, where each operand serves a whole row or column of results,
+    gets a tile of accumulators, and one operand is packed into a panel. A reduction down columns
+    is turned to walk along rows, and a transpose works on squares. Each step is a schedule
+    primitive, which proves that it is legal.
+    """
+    require_option("min_work", min_work, range(2**62))
+    require_option("cache_bytes", cache_bytes, range(2**10, 2**40))
+    machine = Machine.of(vector_bytes, registers)
+    if not may_decide(kernel):
+        return kernel
+
+    def tile(loop: ir.For, scope: Scope) -> ir.Body | None:
+        loops = loops_in(loop)
+        if len(loops) < 2 or any(each.kind != "range" for each in loops):
+            return None if loop.kind == "parallel" else (loop,)
+        if work((loop,), scope) < min_work:
+            message = f"the loops from `{loop.var.name}` in are too small to gain from tiles"
+            remark("tile", message, loop, applied=False)
+            return (loop,)
+        try:
+            with collecting() as remarks:
+                body = Tiler(loop, scope, machine, cache_bytes or host.caches().l2).run()
+        except ExplorerError as refusal:
+            remark("tile", refusal.message, loop, applied=False)
+            return None
+        record(remarks if body else ())
+        return body
+
+    return map_bodies(kernel, Scope.of(kernel), lambda body, scope: map_loops(body, scope, tile))  # type: ignore[no-any-return]

@@ -1,0 +1,93 @@
+from explorer import ir
+from explorer.analysis.dependence import Scope, assigned_in, constant_bound, mark_loops_checked
+from explorer.errors import ExplorerError
+from explorer.passes.base import function_pass
+from explorer.passes.loop._costs import Machine, may_decide, operations, require_option
+from explorer.passes.remarks import remark
+from explorer.schedule.jam import can_jam, unroll_and_jam
+from explorer.schedule.nests import declared_in, loops_in, map_bodies
+
+MAX_OPERATIONS = 96  # in the copies of one loop that nobody marked
+_MAX_ROUNDS = 4  # of an innermost loop; with more, counting them is a small part of the work
+
+
+@function_pass(on=ir.Kernel, level="loop")
+def unroll(
+    kernel: ir.Kernel,
+    *,
+    max_operations: int = MAX_OPERATIONS,
+    registers: int | None = None,
+    vector_bytes: int | None = None,
+) -> ir.Kernel:
+    """Replace a short loop by copies of its body, and jam the copies' inner loops into one.
+
+    Before:
+        @kernel
+        def matvec(A: f32[2, k], x: f32[k], y: f32[2]):
+            for i in range(2):
+                acc = 0.0
+                for p in range(k):
+                    acc += A[i, p] * x[p]
+                y[i] = acc
+
+    After:
+        @kernel
+        def matvec(A: f32[2, k], x: f32[k], y: f32[2]):
+            acc = 0.0
+            acc_1 = 0.0
+            for p in range(k):
+                x_shared = x[p]
+                acc += A[0, p] * x_shared
+                acc_1 += A[1, p] * x_shared
+            y[0] = acc
+            y[1] = acc_1
+
+    Each copy has accumulators of its own, so the additions do not wait for each other, as long
+    as all fit in registers. Copies in turn are always safe. They are jammed only where no later
+    round would then reach an element before an earlier one.
+    """
+    require_option("max_operations", max_operations, range(2**16))
+    machine, deciding = Machine.of(vector_bytes, registers), may_decide(kernel)
+
+    def visit(body: ir.Body, scope: Scope) -> ir.Body:
+        return ir.map_sequence(body, lambda statement: expand(statement, scope))
+
+    def expand(statement: ir.Stmt, scope: Scope) -> ir.Stmt | ir.Body:
+        loop: ir.Stmt = map_bodies(statement, scope, visit)
+        if not isinstance(loop, ir.For):
+            return loop
+        marked = loop.kind == "unrolled"
+        if not marked and not (deciding and _is_worthwhile(loop, scope, machine, max_operations)):
+            return loop
+        jam = can_jam(loop, scope)
+        if not marked and loops_in(loop.body) and not jam:
+            return loop
+        try:
+            copies = unroll_and_jam(loop, scope, jam)
+        except ExplorerError as refusal:
+            remark("unroll", refusal.message, loop, applied=False)
+            return loop
+        message = f"loop `{loop.var.name}` is now {constant_bound(scope.extent(loop))} copies"
+        remark("unroll", message + ", which share their inner loop" * jam, loop)
+        return copies
+
+    new = map_bodies(kernel, Scope.of(kernel), visit)
+    return kernel if new is kernel else mark_loops_checked(new)
+
+
+def _is_worthwhile(loop: ir.For, scope: Scope, machine: Machine, max_operations: int) -> bool:
+    extent = scope.extent(loop)
+    if (
+        loop.kind != "range"
+        or (count := constant_bound(extent)) is None
+        or count > machine.registers
+    ):
+        return False
+    if count * sum(sum(operations(s)) for s in ir.statements(loop.body)) > max_operations:
+        return False
+    inner = [statement for statement in loop.body if isinstance(statement, ir.For)]
+    if not inner:
+        return count == extent and count <= _MAX_ROUNDS and not loops_in(loop.body)
+    accumulators = assigned_in(inner) & (declared_in(loop) - declared_in(tuple(inner)))
+    needed = count * sum(machine.registers_for(var.type) for var in accumulators)
+    return 0 < needed <= machine.registers - 2

@@ -1,0 +1,176 @@
+from collections import defaultdict
+from functools import partial
+
+from explorer import ir
+from explorer.analysis.dependence import (
+    Access,
+    Scope,
+    accesses,
+    assigned_in,
+    check_kind,
+    constant_bound,
+    mark_loops_checked,
+)
+from explorer.errors import ExplorerError
+from explorer.passes.base import function_pass
+from explorer.passes.loop._costs import (
+    Machine,
+    is_strided,
+    may_decide,
+    operations,
+    require_option,
+    rounds,
+    work,
+)
+from explorer.passes.remarks import remark
+from explorer.schedule.collapse import collapse
+from explorer.schedule.nests import bodies, declared_in, loops_in, map_loops, perfect_nest
+from explorer.schedule.widen import lanes_for, varying_variables, widen
+
+_LANE_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
+_LEAST_GAIN = 1.3
+_COMBINING_COST = 8  # of `reduce_lanes`
+
+
+@function_pass(on=ir.Kernel, level="loop")
+def vectorize(
+    kernel: ir.Kernel, *, lanes: int | None = None, vector_bytes: int | None = None
+) -> ir.Kernel:
+    """Run neighbouring rounds of a loop at once, as the lanes of a vector.
+
+    Before:
+        @kernel
+        def double(A: f32[n], B: f32[n]):
+            for i in range(n):
+                B[i] = A[i] * 2.0
+
+    After:
+        @kernel
+        def double(A: f32[n], B: f32[n]):
+            for i_vector in range(n // 8):
+                B[ramp(i_vector * 8, 8)] = A[ramp(i_vector * 8, 8)] * 2.0
+            if ramp(n // 8 * 8, 8) < n:
+                B[ramp(n // 8 * 8, 8)] = A[ramp(n // 8 * 8, 8)] * 2.0
+
+    Options: lanes=8
+
+    In each nest it takes the loop that saves most, which is one that walks along memory, and
+    need not be the innermost. Loops marked `vectorized` are taken as they are. Lanes advance
+    together, one statement at a time, so it is safe unless a later round would then reach an
+    element before an earlier one. A sum is added up in another order, which may round differently.
+    """
+    require_option("lanes", lanes, _LANE_COUNTS)
+    machine, scope = Machine.of(vector_bytes), Scope.of(kernel)
+    chosen: set[ir.Var] = set()
+    body = kernel.body
+    if may_decide(kernel):
+        body = map_loops(body, scope, partial(_join_short_rows, machine))
+        chosen = _Planner(body, scope, machine).choose(body, scope)[1]
+
+    def expand(loop: ir.For, around: Scope) -> ir.Body | None:
+        if loop.kind != "vectorized" and loop.var not in chosen:
+            return None
+        width = lanes or _width(loop, around, machine)
+        try:
+            vectors = widen(loop, around, width, "parallel" if loop.kind == "parallel" else "range")
+        except ExplorerError as refusal:
+            remark("vectorize", refusal.message, loop, applied=False)
+            return None
+        remark("vectorize", f"loop `{loop.var.name}` now does {width} rounds at a time", loop)
+        return vectors
+
+    body = map_loops(body, scope, expand)
+    return kernel if body == kernel.body else mark_loops_checked(ir.evolve(kernel, body=body))
+
+
+def _join_short_rows(machine: Machine, loop: ir.For, scope: Scope) -> ir.Body | None:
+    """Where rows may not be whole vectors, let vectors run on into the next row."""
+    row = perfect_nest(loop)[-1]
+    if (
+        row is loop
+        or loop.kind not in ("range", "parallel")
+        or (length := scope.extent(row)) is None
+    ):
+        return None
+    if length % _register_lanes(row, machine) == 0 or (joined := collapse(loop, scope)) is None:
+        return None
+    remark(
+        "collapse", f"the rows are neighbours in memory, so `{joined.var.name}` runs over all", loop
+    )
+    return (joined,)
+
+
+def _register_lanes(loop: ir.For, machine: Machine) -> int:
+    """How many of the widest values that the loop keeps fit in a register."""
+    kept = [*assigned_in(loop.body)]
+    kept += [node.buffer for node in ir.post_order(loop) if isinstance(node, ir.Load | ir.Store)]
+    return min((machine.lanes(ir.dtype_of(var.type)) for var in kept), default=machine.lanes("i64"))
+
+
+def _width(loop: ir.For, scope: Scope, machine: Machine) -> int:
+    """A vector that is several registers wide keeps the processor busy while each one waits.
+
+    An accumulator waits for its own last value, so it gains most from that.
+    """
+    native = _register_lanes(loop, machine)
+    most = constant_bound(scope.extent(loop))
+    if most is not None and most <= 4 * native:
+        return lanes_for(most)
+    totals = assigned_in(loop.body)
+    waits = bool(totals if loops_in(loop.body) else totals - declared_in(loop))
+    busy = sum(operations(statement)[0] for statement in ir.statements(loop.body)) > 16
+    return native * (4 if waits and not busy else 2)
+
+
+class _Planner:
+    """Finds the cheapest way to run each loop: as vectors, or round by round."""
+
+    def __init__(self, body: ir.Body, scope: Scope, machine: Machine) -> None:
+        self.machine = machine
+        self.accesses: dict[ir.Stmt, list[Access]] = defaultdict(list)
+        for access in accesses(body, scope):
+            self.accesses[access.statement].append(access)
+
+    def choose(self, body: ir.Body, scope: Scope) -> tuple[float, set[ir.Var]]:
+        """The least cost of `body`, and the loops to vectorize for it."""
+        total, chosen = 0.0, set()
+        for statement in body:
+            options = [self.choose(*part) for part in bodies(statement, scope)]
+            cost = sum(cost for cost, _ in options)
+            inner = {var for _, found in options for var in found}
+            if isinstance(statement, ir.For):
+                cost, inner = self.choose_loop(statement, scope, cost, inner)
+            total += cost + sum(operations(statement))
+            chosen |= inner
+        return total, chosen
+
+    def choose_loop(
+        self, loop: ir.For, scope: Scope, round_cost: float, inner: set[ir.Var]
+    ) -> tuple[float, set[ir.Var]]:
+        count = rounds(loop, scope)
+        plain = min(count * round_cost, 1e30)
+        if loop.kind == "vectorized":
+            return 0.0, set()
+        nested = loops_in(loop.body)
+        if count < 3 or loop.kind == "unrolled" or any(each.kind != "range" for each in nested):
+            return plain, inner
+        lanes = min(_register_lanes(loop, self.machine), lanes_for(count))
+
+        def vector_cost(statement: ir.Stmt) -> float:
+            # A strided access is still made one lane at a time, and the lanes must be put together.
+            strided = sum(is_strided(access, loop.var) for access in self.accesses[statement])
+            return sum(operations(statement)) + strided * lanes * 1.25
+
+        cost = -(-count // lanes) * work(loop.body, scope.inside(loop), cost=vector_cost)
+        cost += _COMBINING_COST * len(assigned_in(loop.body) - declared_in(loop))
+        if cost * _LEAST_GAIN > plain:
+            return plain, inner
+        try:
+            check_kind(ir.evolve(loop, kind="vectorized"), scope)
+            if nested:  # otherwise there is no second choice, and `widen` will say why not
+                varying_variables(loop, scope)
+        except ExplorerError as refusal:
+            if not inner:
+                remark("vectorize", refusal.message, loop, applied=False)
+            return plain, inner
+        return cost, {loop.var}

@@ -1,0 +1,120 @@
+"""Distribution, also called fission: each part of a loop's body becomes a loop of its own.
+
+    for i in range(n):           t_buffer = alloc(f32[n], zeroed=False)
+        t = exp(A[i])            for i in range(n):
+        B[i] = t * t       ->        t_buffer[i] = exp(A[i])
+                                 for i in range(n):
+                                     B[i] = t_buffer[i] * t_buffer[i]
+
+A variable that one part leaves for another needs a copy for each round. That is scalar
+expansion; a scratch buffer gains an axis in the same way.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from explorer import ir
+from explorer.analysis.dependence import Scope, constant_bound, distribution_conflict
+from explorer.errors import ScheduleError
+from explorer.ir import Dim, dims
+from explorer.ir.types import type_dims
+from explorer.schedule.nests import (
+    bounds_of,
+    declared_in,
+    mentions,
+    require_no_conflict,
+    require_no_jump,
+    scratch,
+    with_named_bounds,
+)
+
+
+def distribute(loop: ir.For, scope: Scope, cuts: Sequence[int], keeper: int = 0) -> ir.Body:
+    """Cut the body before the statements at `cuts`. Part number `keeper` keeps the variable."""
+    ends = [0, *cuts, len(loop.body)]
+    parts = [loop.body[a:b] for a, b in zip(ends, ends[1:], strict=False)]
+    if sum(map(bool, parts)) < 2:
+        return (loop,)
+    action = f"give the statements in `{loop.var.name}` loops of their own"
+    require_no_jump(loop, action)
+    require_no_conflict(distribution_conflict(loop, parts, scope), action)
+    lets, loop = with_named_bounds(loop, scope)
+    start, stop = bounds_of(loop, scope)
+    rounds = constant_bound(stop - start)
+    expansion = _Expansion(
+        loop,
+        scope.greatest([stop - start, 0]) if rounds is None else max(rounds, 0),
+        ir.from_dim(dims.of(loop.var) - start),
+    )
+    loops = []
+    for number, part in enumerate(parts):
+        used_later = ir.use_counts([s for later in parts[number + 1 :] for s in later])
+        if body := expansion.rewrite(part, set(used_later)):
+            var = loop.var if number == keeper else ir.evolve(loop.var)
+            body = body if var is loop.var else ir.substitute(body, {loop.var: var})
+            loops.append(ir.evolve(loop, var=var, body=body))
+    return (*lets, *expansion.allocations, *loops)
+
+
+class _Expansion:
+    """Moves the variables that cross from part to part into buffers with a slot for each round."""
+
+    def __init__(self, loop: ir.For, rounds: Dim, slot: ir.Expr) -> None:
+        self.loop, self.rounds, self.slot = loop, rounds, slot
+        self.allocations: list[ir.Let] = []
+        self.buffers: dict[ir.Var, ir.Var] = {}
+
+    def rewrite(self, part: ir.Body, used_later: set[ir.Var]) -> ir.Body:
+        crossing = [s for s in part if isinstance(s, ir.Let) and s.var in used_later]
+        used_here = ir.use_counts(part) if crossing else {}
+        # A scalar that its own part works on stays in a register there, and is saved at the end.
+        saved = [s for s in crossing if ir.is_scalar(s.var.type) and s.var in used_here]
+        self.buffers |= {let.var: self.allocate(let) for let in crossing if let not in saved}
+        body = ir.map_sequence(part, self.visit) if self.buffers else part
+        self.buffers |= {let.var: self.allocate(let) for let in saved}
+        saves = [ir.Store(self.buffers[s.var], (self.slot,), s.var, spans=s.spans) for s in saved]
+        return (*body, *saves)
+
+    def allocate(self, let: ir.Let) -> ir.Var:
+        var, local = let.var, declared_in(self.loop)
+        if ir.is_scalar(var.type) and not any(var in type_dims(other.type) for other in local):
+            new = scratch(f"{var.name}_buffer", ir.dtype_of(var.type), [self.rounds], let.spans)
+        elif (
+            isinstance(var.type, ir.BufferType)
+            and isinstance(let.value, ir.Call)
+            and ir.op_name(let.value) == "alloc"
+            and not any(mentions(extent, local) for extent in var.type.shape)
+        ):
+            shape = (self.rounds, *var.type.shape)
+            new = scratch(var.name, var.type.dtype, shape, let.spans, let.value.attrs["zeroed"])
+        else:
+            raise self.refusal(var)
+        self.allocations.append(new)
+        return new.var
+
+    def visit(self, node: Any) -> Any:
+        match node:
+            case ir.Let(var, value) | ir.Assign(var, value) if var in self.buffers:
+                if isinstance(var.type, ir.BufferType):
+                    return ()
+                value = self.visit(value)
+                return ir.Store(self.buffers[var], (self.slot,), value, spans=node.spans)
+            case ir.Load(buffer=buffer) | ir.Store(buffer=buffer) if buffer in self.buffers:
+                if node.flat:
+                    raise self.refusal(buffer)
+                wider = ir.evolve(
+                    node, buffer=self.buffers[buffer], indices=(self.slot, *node.indices)
+                )
+                return ir.map_children(wider, self.visit)
+            case ir.Var() if node in self.buffers:
+                if isinstance(node.type, ir.BufferType):
+                    raise self.refusal(node)
+                return ir.load(self.buffers[node], self.slot)
+        return ir.map_children(node, self.visit)
+
+    def refusal(self, var: ir.Var) -> ScheduleError:
+        return ScheduleError(
+            f"cannot keep a copy of `{var.name}` for each round of `{self.loop.var.name}`",
+            var.spans or self.loop.spans,
+            "that works for a number, and for a buffer of one size that is only indexed",
+        )

@@ -1,0 +1,131 @@
+"""Turning an `unrolled` loop into copies of its body, with their inner loops jammed into one.
+
+    for i in unrolled(2):              acc = 0.0
+        acc = 0.0                      acc_1 = 0.0
+        for p in range(k):             for p in range(k):
+            acc += A[i, p] * B[p]  ->      B_shared = B[p]
+        C[i] = acc                         acc += A[0, p] * B_shared
+                                           acc_1 += A[1, p] * B_shared
+                                       C[0] = acc
+                                       C[1] = acc_1
+
+The copies' additions do not wait for each other, and what they all read is loaded once.
+"""
+
+from itertools import groupby
+from typing import Any
+
+from explorer import ir
+from explorer.analysis.dependence import (
+    Scope,
+    assigned_in,
+    constant_bound,
+    jump_out_of,
+    lockstep_conflict,
+)
+from explorer.errors import ScheduleError
+from explorer.schedule.nests import (
+    IndexSubstitution,
+    bounds_of,
+    declare,
+    declared_in,
+    has_effects,
+    loops_in,
+    require_no_jump,
+    with_indices_inlined,
+)
+
+MAX_STATEMENTS = 1024  # that one loop may unroll into
+
+
+def unrolled_size(loop: ir.For, scope: Scope) -> int:
+    """How many statements unrolling gives. Refuses a loop that cannot be unrolled."""
+    name = loop.var.name
+    if (rounds := constant_bound(scope.extent(loop))) is None:
+        message = f"cannot unroll `{name}`: its number of rounds is not known until it runs"
+        raise ScheduleError(message, loop.spans, "give a factor, or split it first")
+    require_no_jump(loop, f"unroll `{name}`")
+    size = max(rounds, 0) * sum(1 for _ in ir.statements(loop.body))
+    if size > MAX_STATEMENTS:
+        message = f"cannot unroll `{name}`: {size} statements are more than {MAX_STATEMENTS}"
+        raise ScheduleError(message, loop.spans, "give a factor, or split it first")
+    return size
+
+
+def can_jam(loop: ir.For, scope: Scope) -> bool:
+    return bool(loops_in(loop.body)) and lockstep_conflict(loop, scope, lanes=False) is None
+
+
+def unroll_and_jam(loop: ir.For, scope: Scope, jam: bool) -> ir.Body:
+    """`jam` says that `can_jam` holds. A short last block stays a loop."""
+    unrolled_size(loop, scope)
+    loop = with_indices_inlined(loop, scope)
+    start, stop = bounds_of(loop, scope)
+    rounds = constant_bound(scope.extent(loop)) or 0
+    copier = _Copier(loop, [start + number for number in range(rounds)])
+    copies = copier.jammed(loop.body) if jam and rounds > 0 else copier.in_turn(loop.body)
+    if isinstance(stop - start, int):
+        return copies
+    short = ir.clone(ir.evolve(loop, kind="range"))
+    return (ir.Branch(ir.from_dim(stop - start) >= rounds, copies, (short,), spans=loop.spans),)
+
+
+class _Copier:
+    def __init__(self, loop: ir.For, positions: list[ir.Dim]) -> None:
+        inner = declared_in(loop.body)
+        self.copies = [IndexSubstitution(dims={loop.var: at}, fresh=inner) for at in positions]
+        self.differing = {loop.var, *inner, *assigned_in(loop.body)}
+
+    def in_turn(self, body: ir.Body) -> ir.Body:
+        return tuple(statement for copy in self.copies for statement in copy(body))
+
+    def jammed(self, body: ir.Body) -> ir.Body:
+        result: list[ir.Stmt] = []
+        for together, group in groupby(body, self.goes_together):
+            if together:
+                result += map(self.joined, group)
+            else:
+                result += self.sharing_loads(tuple(group))
+        return tuple(result)
+
+    def is_common(self, *exprs: ir.Node) -> bool:
+        """Is this the same for every copy, as far as variables go?"""
+        return self.differing.isdisjoint(n for n in ir.post_order(exprs) if isinstance(n, ir.Var))
+
+    def goes_together(self, statement: ir.Stmt) -> bool:
+        """Would all copies take the same way through this loop or branch?"""
+        match statement:
+            case ir.For(_, start, stop, _, "range") if jump_out_of(statement) is None:
+                heads: tuple[ir.Expr, ...] = (start, stop)
+            case ir.Branch(condition):
+                heads = (condition,)
+            case _:
+                return False
+        reads = any(isinstance(node, ir.Load) for node in ir.post_order(heads))
+        return self.is_common(*heads) and not reads and not has_effects(heads)
+
+    def joined(self, statement: Any) -> ir.Stmt:
+        if isinstance(statement, ir.Branch):
+            then, otherwise = self.jammed(statement.then), self.jammed(statement.otherwise)
+            return ir.evolve(statement, then=then, otherwise=otherwise)
+        self.differing.discard(statement.var)
+        for copy in self.copies:
+            copy.fresh.discard(statement.var)
+        return ir.evolve(statement, body=self.jammed(statement.body))  # type: ignore[no-any-return]
+
+    def sharing_loads(self, run: ir.Body) -> ir.Body:
+        """Copies of statements. If these write no memory, a load that they share comes first."""
+        if not all(isinstance(s, ir.Let | ir.Assign) for s in run) or has_effects(run):
+            return self.in_turn(run)
+        shared: list[ir.Let] = []
+
+        def visit(node: Any) -> Any:
+            if isinstance(node, ir.Load) and self.is_common(node):
+                shared.append(
+                    declare(f"{node.buffer.name}_shared", node, node.spans or run[0].spans)
+                )
+                return shared[-1].var
+            return node if isinstance(node, ir.Select) else ir.map_children(node, visit)
+
+        run = ir.map_sequence(run, visit)
+        return (*shared, *self.in_turn(run))

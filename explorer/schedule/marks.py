@@ -1,0 +1,27 @@
+"""Marking how a loop is to run. The `vectorize` and `unroll` passes and the back end do the rest."""
+
+from explorer import ir
+from explorer.analysis.dependence import Scope, check_kind
+from explorer.errors import DiagnosticError, ScheduleError
+from explorer.schedule.jam import unrolled_size
+from explorer.schedule.widen import widen
+
+
+def mark(loop: ir.For, scope: Scope, kind: str) -> ir.Body:
+    """The loop as `parallel`, `vectorized` or `unrolled`."""
+    if loop.kind not in ("range", kind):
+        raise ScheduleError(
+            f"loop `{loop.var.name}` is {loop.kind} already",
+            loop.spans,
+            "split it, and mark one half each way",
+        )
+    marked = ir.evolve(loop, kind=kind)
+    if kind == "unrolled":
+        unrolled_size(loop, scope)
+    try:
+        check_kind(marked, scope)
+    except DiagnosticError as error:
+        raise ScheduleError(error.message, error.span, error.hint) from None
+    if kind == "vectorized":
+        widen(marked, scope, 2)  # so that a loop with no vector form is refused now, and not later
+    return (marked,)

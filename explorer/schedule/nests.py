@@ -1,0 +1,216 @@
+"""Finding, building and replacing loops: what all the primitives share."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+from explorer import ir
+from explorer.analysis.dependence import Conflict, Scope, jump_out_of
+from explorer.errors import ScheduleError
+from explorer.ir import Dim, dims
+from explorer.source import Spans
+
+T = TypeVar("T")
+
+PARTS = ("body", "then", "otherwise")
+_RING = ("add", "subtract", "multiply", "negative")
+
+
+def loops_in(root: ir.Node | ir.Body) -> list[ir.For]:
+    """Every `for` loop, outer ones first."""
+    return [statement for statement in ir.statements(root) if isinstance(statement, ir.For)]
+
+
+def holds_loop(root: ir.Node | ir.Body, var: ir.Var) -> bool:
+    return any(loop.var is var for loop in loops_in(root))
+
+
+def perfect_nest(loop: ir.For) -> list[ir.For]:
+    """`loop`, and each loop that is the only statement of the one before."""
+    nest = [loop]
+    while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], ir.For):
+        nest.append(inner)
+    return nest
+
+
+def bodies(statement: ir.Stmt, scope: Scope) -> Iterator[tuple[ir.Body, Scope]]:
+    """The bodies directly inside a statement, each with its scope."""
+    for part in PARTS:
+        if body := getattr(statement, part, ()):
+            yield body, scope.within(statement, part)
+
+
+def map_bodies(statement: Any, scope: Scope, change: Callable[[ir.Body, Scope], ir.Body]) -> Any:
+    """The statement or kernel with `change` applied to each body directly inside it."""
+    for part in PARTS:
+        if old := getattr(statement, part, ()):
+            inside = scope if isinstance(statement, ir.Kernel) else scope.within(statement, part)
+            if (new := change(old, inside)) != old:
+                statement = ir.evolve(statement, **{part: new})
+    return statement
+
+
+def map_loops(
+    body: ir.Body, scope: Scope, change: Callable[[ir.For, Scope], ir.Body | None]
+) -> ir.Body:
+    """Offer each loop to `change`, outer ones first. Where it gives None, look inside the loop."""
+
+    def visit(statement: ir.Stmt) -> ir.Body | ir.Stmt:
+        if isinstance(statement, ir.For) and (new := change(statement, scope)) is not None:
+            return new
+        return map_bodies(statement, scope, lambda inner, within: map_loops(inner, within, change))  # type: ignore[no-any-return]
+
+    return ir.map_sequence(body, visit)
+
+
+def apply_at(
+    body: ir.Body, scope: Scope, var: ir.Var, primitive: Callable[..., ir.Body], *args: Any
+) -> ir.Body:
+    """Replace the loop of `var` by `primitive(loop, its scope, *args)`."""
+
+    def change(loop: ir.For, around: Scope) -> ir.Body | None:
+        return primitive(loop, around, *args) if loop.var is var else None
+
+    return map_loops(body, scope.entering(body), change)
+
+
+def in_body(loop: ir.For, scope: Scope, primitive: Callable[..., ir.Body], *args: Any) -> ir.Body:
+    """For `apply_at`: lets a primitive that takes statements work on each round of a loop."""
+    return (ir.evolve(loop, body=primitive(loop.body, scope.inside(loop), *args)),)
+
+
+def counted(
+    var: ir.Var,
+    stop: Dim,
+    body: Iterable[ir.Stmt],
+    spans: Spans,
+    kind: str = "range",
+    start: Dim = 0,
+) -> ir.For:
+    return ir.For(var, ir.from_dim(start), ir.from_dim(stop), tuple(body), kind, spans=spans)
+
+
+def rebuilt(nest: Sequence[ir.For], body: ir.Body) -> ir.Body:
+    """These loops, each inside the one before, around another body."""
+    for loop in reversed(nest):
+        body = (ir.evolve(loop, body=body),)
+    return body
+
+
+def declare(name: str, value: ir.Expr, spans: Spans) -> ir.Let:
+    return ir.Let(ir.Var(name, value.type, spans=spans), value, spans=spans)
+
+
+def scratch(
+    name: str, dtype: str | None, shape: Iterable[Dim], spans: Spans, zeroed: bool = False
+) -> ir.Let:
+    type = ir.BufferType(str(dtype), tuple(shape))
+    return declare(name, ir.call("alloc", type=type, zeroed=zeroed, spans=spans), spans)
+
+
+def mentions(dim: Dim, variables: Iterable[ir.Var]) -> bool:
+    return not set(dims.variables(dim)).isdisjoint(variables)
+
+
+def declared_in(root: ir.Node | ir.Body) -> set[ir.Var]:
+    return {s.var for s in ir.statements(root) if isinstance(s, ir.Let | ir.For)}
+
+
+def has_effects(root: ir.Node | ir.Body) -> bool:
+    """Is there a call of a kernel or of C?"""
+    return any(
+        isinstance(node, ir.GlobalVar) or ir.op_name(node) == "call_extern"
+        for node in ir.post_order(root)
+    )
+
+
+def bounds_of(loop: ir.For, scope: Scope) -> tuple[Dim, Dim]:
+    """The loop's start and stop, which must be index arithmetic."""
+    start, stop = scope.dim(loop.start), scope.dim(loop.stop)
+    if start is None or stop is None:
+        raise ScheduleError(
+            f"the bounds of loop `{loop.var.name}` are read from memory, or may change",
+            loop.spans,
+            "assign them to variables before the loop nest",
+        )
+    return start, stop
+
+
+def with_named_bounds(loop: ir.For, scope: Scope) -> tuple[ir.Body, ir.For]:
+    """A bound that is no index arithmetic gets a variable, so that it can be used many times."""
+    lets = []
+    for end in ("start", "stop"):
+        if scope.dim(bound := getattr(loop, end)) is None:
+            lets.append(declare(f"{loop.var.name}_{end}", bound, loop.spans))
+            loop = ir.evolve(loop, **{end: lets[-1].var})
+    return tuple(lets), loop
+
+
+class IndexSubstitution(ir.Substitution):
+    """Also tidies the sums that it changes: `(o * 8 + 3) + 1` becomes `o * 8 + 4`.
+
+    Only `+`, `-` and `*` are rearranged, since that is exact even where integers wrap.
+    """
+
+    def __call__(self, node: Any) -> Any:
+        new = super().__call__(node)
+        if new is node or ir.op_name(node) not in _RING or node.type != ir.I64:
+            return new
+        calls = [part for part in ir.post_order(new) if isinstance(part, ir.Call)]
+        if len(calls) > 16 or any(ir.op_name(call) not in _RING for call in calls):
+            return new
+        return new if (dim := ir.to_dim(new)) is None else ir.from_dim(dim)
+
+
+def at_positions(root: T, positions: Mapping[ir.Var, Dim]) -> T:
+    """Statements or an expression, with loop variables replaced."""
+    return cast(T, IndexSubstitution(dims=positions)(root))
+
+
+def with_indices_inlined(loop: ir.For, scope: Scope) -> ir.For:
+    """The loop with each `k = i + 1` inside it written out where `k` is used."""
+    inline = IndexSubstitution()
+
+    def visit(body: ir.Body, around: Scope) -> ir.Body:
+        kept = []
+        for statement in body:
+            if (
+                isinstance(statement, ir.Let)
+                and statement.var.type == ir.I64
+                and statement.var in around.values
+                and ir.to_dim(statement.value) is not None
+                and len(ir.post_order(value := inline(statement.value))) < 100
+            ):
+                inline.values[statement.var] = value
+            else:
+                kept.append(map_bodies(statement, around, visit))
+        return tuple(kept)
+
+    if not any(isinstance(s, ir.Let) and s.var.type == ir.I64 for s in ir.statements(loop)):
+        return loop
+    stripped: ir.For = map_bodies(loop, scope, visit)
+    return inline(stripped) if inline.values else loop
+
+
+def map_accesses(body: ir.Body, buffer: ir.Var, change: Callable[[Any, Any], ir.Node]) -> ir.Body:
+    """Replace each Load and Store of `buffer` by `change(as it was, with its parts changed)`."""
+
+    def visit(old: Any) -> Any:
+        new = ir.map_children(old, visit) if old.CHILDREN else old
+        return change(old, new) if getattr(old, "buffer", None) is buffer else new
+
+    return ir.map_sequence(body, visit)
+
+
+def require_no_jump(loop: ir.For, action: str, allow_continue: bool = False) -> None:
+    if (jump := jump_out_of(loop, allow_continue)) is not None:
+        raise ScheduleError(
+            f"cannot {action}: `{jump}` cuts loop `{loop.var.name}` short",
+            jump.spans or loop.spans,
+            "put the rest of the body under an `if` instead",
+        )
+
+
+def require_no_conflict(conflict: Conflict | None, action: str) -> None:
+    if conflict is not None:
+        where = conflict.later.node.spans or conflict.later.statement.spans
+        raise ScheduleError(f"cannot {action}: {conflict}", where)

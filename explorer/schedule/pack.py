@@ -1,0 +1,138 @@
+"""Packing: copying an operand into a panel, laid out in the order in which the loops read it.
+
+    for i, j in grid(m, 8):                B_panel = alloc(f32[k, 8], zeroed=False)
+        for p in range(k):                 for p, j in grid(k, 8):
+            ... A[i, p] * B[j, p]    ->        B_panel[p, j] = B[j, p]
+                                           for i, j in grid(m, 8):
+                                               for p in range(k):
+                                                   ... A[i, p] * B_panel[p, j]
+
+The panel has one axis for each loop that the read depends on, so strides and transposes are paid
+for once, and not in each round of the other loops. What is computed from the operand alone goes
+into the panel with it: a cast, or the zeros that pad a convolution.
+"""
+
+from typing import Any
+
+from explorer import ir
+from explorer.analysis.dependence import Access, Scope, accesses, constant_bound, jump_out_of
+from explorer.errors import ScheduleError
+from explorer.ir import dims
+from explorer.schedule.cache import element_accesses
+from explorer.schedule.nests import (
+    bounds_of,
+    declared_in,
+    has_effects,
+    map_loops,
+    mentions,
+    rebuilt,
+    scratch,
+    with_indices_inlined,
+)
+
+
+def pack(body: ir.Body, scope: Scope, buffer: ir.Var, last: ir.Var | None = None) -> ir.Body:
+    """Pack the buffer before `body` runs. The panel's last axis is the loop `last`."""
+    body = map_loops(body, scope, lambda loop, around: (with_indices_inlined(loop, around),))
+    reads = element_accesses(body, scope, buffer)
+    if write := next((access for access in reads if access.writes), None):
+        read = next((access for access in reads if not access.writes), "a read")
+        message = f"cannot pack `{buffer.name}`: {read} might miss {write}"
+        raise ScheduleError(message, write.statement.spans)
+    if (jump := jump_out_of(ir.While(ir.const(True), body))) is not None:
+        raise ScheduleError(f"cannot pack `{buffer.name}`: `{jump}` may skip its reads", jump.spans)
+    changing = declared_in(body) | scope.mutable
+    prologue: list[ir.Stmt] = []
+    panels: dict[tuple[ir.Node, ir.Node], ir.Expr] = {}
+    for read in reads:
+        axes = _axes(read, scope, last)
+        operand = _operand(read, changing - {axis.var for axis in axes})
+        if (read.statement, operand) not in panels:
+            fill, panels[read.statement, operand] = _panel(read, operand, axes, scope, changing)
+            prologue += fill
+
+    def visit(node: Any, statement: ir.Node) -> Any:
+        statement = node if isinstance(node, ir.Stmt) else statement
+        if (statement, node) in panels:
+            return panels[statement, node]
+        return ir.map_children(node, lambda child: visit(child, statement))
+
+    return (*prologue, *(visit(s, s) for s in body))
+
+
+def _axes(read: Access, scope: Scope, last: ir.Var | None) -> list[ir.For]:
+    """The loops that the read depends on, and those that their bounds depend on."""
+    needed = set(ir.use_counts(read.node))
+    axes: list[ir.For] = []
+    bounding: set[ir.Var] = set()
+    for loop in reversed(read.loops):
+        if isinstance(loop, ir.For) and loop.var in needed | bounding:
+            axes.insert(0, loop)
+            bounding.update(var for end in bounds_of(loop, scope) for var in dims.variables(end))
+
+    def goes_last(loop: ir.For) -> bool:
+        together = loop.var is last if last else loop.kind in ("vectorized", "unrolled")
+        return together and loop.var not in bounding
+
+    return sorted(axes, key=goes_last)
+
+
+def _operand(read: Access, forbidden: set[ir.Var]) -> ir.Expr:
+    """The largest expression around the read that needs nothing more than the read does."""
+    stack = [child for child in ir.children(read.statement) if isinstance(child, ir.Expr)]
+    while stack:
+        expr = stack.pop()
+        nodes = ir.post_order(expr)
+        if not any(node is read.node for node in nodes):
+            continue
+        if not has_effects(expr) and not any(
+            node in forbidden or (isinstance(node, ir.Load) and node.buffer is not read.place)
+            for node in nodes
+        ):
+            return expr
+        stack += [child for child in ir.children(expr) if isinstance(child, ir.Expr)]
+    message = f"cannot pack `{read.place.name}`: {read} depends on more than the loops' variables"
+    raise ScheduleError(message, read.statement.spans, "`cache_read` can copy the whole axis")
+
+
+def _panel(
+    read: Access, operand: ir.Expr, axes: list[ir.For], scope: Scope, changing: set[ir.Var]
+) -> tuple[ir.Body, ir.Expr]:
+    """The statements that make a panel, and the load that takes the operand's place."""
+    spans, name = read.statement.spans, read.place.name
+    shape, slots, ragged = [], [], False
+    for axis in axes:
+        start, stop = bounds_of(axis, scope)
+        room = constant_bound(stop - start)
+        inner = changing if room is None else changing - {each.var for each in axes}
+        if mentions(stop - start, inner) or mentions(start, changing - {a.var for a in axes}):
+            message = f"cannot pack `{name}`: the length of `{axis.var.name}` keeps changing"
+            raise ScheduleError(message, axis.spans, "pack it further in")
+        ragged = ragged or room not in (None, stop - start)
+        shape.append(scope.greatest([stop - start if room is None else room, 0]))
+        slots.append(dims.of(axis.var) - start)
+    # Zeros where a short panel is not filled let a full vector be read from it.
+    panel = scratch(f"{name}_panel", ir.dtype_of(operand.type), shape, spans, zeroed=ragged)
+    element = ir.load(panel.var, *slots, spans=read.node.spans)
+    loops = [ir.evolve(a, kind=a.kind if a.kind == "vectorized" else "range") for a in axes]
+    store = ir.Store(panel.var, element.indices, operand, spans=spans)
+    fill = ir.clone(rebuilt(loops, (store,)))
+    may_fail = any(ir.op_name(node) == "checked" for node in ir.post_order(operand)) or not all(
+        access.in_bounds() for access in accesses(fill, scope) if not access.writes
+    )
+    if may_fail and not _always_runs(read, axes, scope):
+        message = (
+            f"cannot pack `{name}`: {read} may be skipped, and its copy could be out of bounds"
+        )
+        raise ScheduleError(message, spans, "use `cache_read`")
+    return (panel, *fill), element
+
+
+def _always_runs(read: Access, axes: list[ir.For], scope: Scope) -> bool:
+    for loop in read.loops:
+        if not isinstance(loop, ir.For) or jump_out_of(loop) is not None:
+            return False
+        if loop not in axes and ((n := scope.extent(loop)) is None or not scope.proves(n - 1)):
+            return False
+        scope = scope.inside(loop)
+    return not read.guarded

@@ -1,0 +1,135 @@
+"""Putting nested loops in another order.
+
+Statements that stand between the loops are first given loops of their own:
+
+    for j in range(n):                     for j in range(n):
+        C[j] = 0.0                             C[j] = 0.0
+        for p in range(k):          ->     for p in range(k):
+            C[j] += A[p] * B[p, j]             for j in range(n):
+                                                   C[j] += A[p] * B[p, j]
+"""
+
+from collections.abc import Sequence
+
+from explorer import ir
+from explorer.analysis.dependence import Scope, constant_bound, permutation_conflict
+from explorer.errors import ScheduleError
+from explorer.ir import Dim
+from explorer.schedule.distribute import distribute
+from explorer.schedule.nests import (
+    apply_at,
+    bounds_of,
+    counted,
+    holds_loop,
+    loops_in,
+    mentions,
+    perfect_nest,
+    rebuilt,
+    require_no_conflict,
+    require_no_jump,
+    with_indices_inlined,
+    with_named_bounds,
+)
+from explorer.schedule.regions import extremes
+
+
+def reorder(loop: ir.For, scope: Scope, order: Sequence[ir.Var]) -> ir.Body:
+    """Fill the places that these loops have now, in this order. Other loops stay where they are."""
+    chain = _chain(loop, order)
+    named = iter(order)
+    wanted = [next(named) if var in order else var for var in chain]
+    moved = [at for at, var in enumerate(chain) if var is not wanted[at]]
+    if not moved:
+        return (loop,)
+    return apply_at((loop,), scope, chain[moved[0]], _reorder, wanted[moved[0] : moved[-1] + 1])
+
+
+def _chain(loop: ir.For, order: Sequence[ir.Var]) -> list[ir.Var]:
+    """The loops from `loop` down to the innermost of `order`."""
+    innermost = [inner.var for inner in loops_in(loop) if inner.var in order][-1]
+    chain = [inner.var for inner in loops_in(loop) if holds_loop(inner, innermost)]
+    for var in order:
+        if var not in chain:
+            raise ScheduleError(
+                f"cannot reorder `{var.name}` and `{innermost.name}`: neither is inside the other",
+                loop.spans,
+            )
+    return chain
+
+
+def _reorder(loop: ir.For, scope: Scope, order: Sequence[ir.Var]) -> ir.Body:
+    action = "reorder the loops as " + ", ".join(f"`{var.name}`" for var in order)
+    chain = _chain(loop, order)
+    for inner in loops_in(loop):
+        if inner.var in chain:
+            require_no_jump(inner, action, allow_continue=inner.var is chain[-1])
+    lets, loop = with_named_bounds(with_indices_inlined(loop, scope), scope)
+    isolated = _isolate(loop, scope, chain[-1], action)
+    return (*lets, *apply_at(isolated, scope, loop.var, _permute, order, action))
+
+
+def _isolate(loop: ir.For, scope: Scope, innermost: ir.Var, action: str) -> ir.Body:
+    """Make the nest from `loop` to `innermost` perfect, with what was in the way around it."""
+    if loop.var is innermost:
+        return (loop,)
+    inside = scope.inside(loop)
+    at = next(at for at, statement in enumerate(loop.body) if holds_loop(statement, innermost))
+    inner = _isolate(_sink_guards(loop.body[at], inside, action), inside, innermost, action)
+    loop = ir.evolve(loop, body=(*loop.body[:at], *inner, *loop.body[at + 1 :]))
+    at = next(at for at, statement in enumerate(loop.body) if holds_loop(statement, innermost))
+    return distribute(loop, scope, (at, at + 1), keeper=1)
+
+
+def _sink_guards(statement: ir.Stmt, scope: Scope, action: str) -> ir.For:
+    """`if c: for j: ...` becomes `for j: if c: ...`, where `c` only compares indices."""
+    match statement:
+        case ir.For():
+            return statement
+        case ir.Branch(condition, (only,), ()) if _is_steady(condition, scope):
+            loop = _sink_guards(only, scope, action)
+            bounds_of(loop, scope)  # they are now computed even where the condition is false
+            return ir.evolve(loop, body=(ir.evolve(statement, then=loop.body),))
+    raise ScheduleError(
+        f"cannot {action}: `{repr(statement).partition(chr(10))[0]}` stands between them",
+        statement.spans,
+    )
+
+
+def _is_steady(condition: ir.Expr, scope: Scope) -> bool:
+    return not any(
+        isinstance(node, ir.Load | ir.GlobalVar)
+        or node in scope.mutable
+        or ir.op_name(node) in ("call_extern", "checked")
+        for node in ir.post_order(condition)
+    )
+
+
+def _permute(loop: ir.For, scope: Scope, order: Sequence[ir.Var], action: str) -> ir.Body:
+    nest = perfect_nest(loop)[: len(order)]
+    bounds = {each.var: bounds_of(each, scope) for each in nest}
+    require_no_conflict(permutation_conflict(nest, order, scope), action)
+    body, loops = nest[-1].body, []
+    for depth, var in enumerate(order):
+        old = next(each for each in nest if each.var is var)
+        now_inside = order[depth + 1 :]
+        start, stop = bounds[var]
+        # A loop whose bounds name a loop that is now inside it runs as far as it ever did,
+        # and a condition picks out the rounds that it had.
+        if mentions(start, now_inside):
+            body = (ir.Branch(var >= old.start, body, spans=old.spans),)
+            start = _widest(start, nest, scope, False, action)
+        if mentions(stop, now_inside):
+            body = (ir.Branch(var < old.stop, body, spans=old.spans),)
+            stop = _widest(stop, nest, scope, True, action)
+        same = (start, stop) == bounds[var]
+        loops.append(old if same else counted(var, stop, (), old.spans, old.kind, start))
+    return rebuilt(loops, body)
+
+
+def _widest(bound: Dim, nest: list[ir.For], scope: Scope, highest: bool, action: str) -> Dim:
+    if highest and (number := constant_bound(bound)) is not None:
+        return number
+    found = extremes(bound, nest, scope, highest)
+    if not found:
+        raise ScheduleError(f"cannot {action}: no limit is known for `{bound}`", nest[0].spans)
+    return scope.least(found) if highest else scope.greatest(found)

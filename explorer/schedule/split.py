@@ -1,0 +1,75 @@
+"""Splitting one loop into two, and fusing two into one. Neither changes the order of the rounds."""
+
+from explorer import ir
+from explorer.analysis.dependence import Scope, constant_bound
+from explorer.errors import ScheduleError
+from explorer.ir import Dim, dims
+from explorer.schedule.nests import (
+    at_positions,
+    bounds_of,
+    counted,
+    mentions,
+    require_no_jump,
+    with_named_bounds,
+)
+
+
+def halves(var: ir.Var) -> tuple[ir.Var, ir.Var]:
+    """The variables for the two loops that a split makes."""
+    return ir.size_var(f"{var.name}_outer"), ir.size_var(f"{var.name}_inner")
+
+
+def split(loop: ir.For, scope: Scope, factor: int, outer: ir.Var, inner: ir.Var) -> ir.Body:
+    """`outer` counts blocks of `factor` rounds. Where those do not divide, the last is short.
+
+    for i in range(n):       for i_outer in range((n + 7) // 8):
+        A[i] = 0.0      ->       for i_inner in range(min(n - i_outer * 8, 8)):
+                                     A[i_outer * 8 + i_inner] = 0.0
+    """
+    require_no_jump(loop, f"split `{loop.var.name}`", allow_continue=True)
+    lets, loop = with_named_bounds(loop, scope)
+    start, stop = bounds_of(loop, scope)
+    extent = stop - start
+    if isinstance(extent, int) and extent > 0:
+        factor = min(factor, extent)
+    first = dims.of(outer) * factor
+    length = factor if extent % factor == 0 else dims.minimum(factor, extent - first)
+    body = at_positions(loop.body, {loop.var: start + first + dims.of(inner)})
+    kinds = ("parallel", "range") if loop.kind == "parallel" else ("range", loop.kind)
+    block = counted(inner, length, body, loop.spans, kinds[1])
+    return (*lets, counted(outer, (extent + factor - 1) // factor, [block], loop.spans, kinds[0]))
+
+
+def fuse(loop: ir.For, scope: Scope, second: ir.Var, fused: ir.Var) -> ir.Body:
+    """One loop counts the rounds of `loop` and of the loop directly inside it.
+
+    for i, j in grid(m, n):      for i_j in range(m * n):
+        A[i, j] = 0.0       ->       A[i_j // n, i_j % n] = 0.0
+    """
+    action = f"fuse `{loop.var.name}` and `{second.name}`"
+    inner = loop.body[0] if len(loop.body) == 1 else None
+    if not isinstance(inner, ir.For) or inner.var is not second:
+        raise ScheduleError(
+            f"cannot {action}: `{second.name}` is not the only statement of `{loop.var.name}`",
+            loop.spans,
+            "name the outer loop first; `reorder` or `distribute` can bring two loops together",
+        )
+    require_no_jump(inner, action, allow_continue=True)
+    lets, loop = with_named_bounds(loop, scope)
+    start, stop = bounds_of(loop, scope)
+    inner_start, inner_stop = bounds_of(inner, scope.inside(loop))
+    body = inner.body
+    width: Dim = inner_stop - inner_start
+    if mentions(width, [loop.var]):
+        if (most := constant_bound(width)) is None:
+            raise ScheduleError(
+                f"cannot {action}: the length of `{second.name}` depends on `{loop.var.name}`",
+                inner.spans,
+            )
+        body, width = (ir.Branch(second < inner.stop, body, spans=inner.spans),), most
+    height, width = scope.greatest([stop - start, 0]), scope.greatest([width, 0])
+    row = start + dims.of(fused) // width
+    column = dims.substitute(inner_start, {loop.var: row}.get) + dims.of(fused) % width
+    body = at_positions(body, {loop.var: row, second: column})
+    kind = loop.kind if loop.kind == inner.kind else "range"
+    return (*lets, counted(fused, height * width, body, loop.spans, kind))

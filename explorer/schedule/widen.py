@@ -1,0 +1,230 @@
+"""Turning a `vectorized` loop into explicit vectors.
+
+    for i in vectorized(n):        for i_block in range(n // 8):
+        B[i] = A[i] * 2       ->       B[ramp(i_block * 8, 8)] = A[ramp(i_block * 8, 8)] * 2
+                                   if ramp(n // 8 * 8, 8) < n:
+                                       B[ramp(n // 8 * 8, 8)] = A[ramp(n // 8 * 8, 8)] * 2
+
+What depends on the loop's variable is *varying*, and becomes a vector; the rest stays scalar. So
+the loop may hold other loops, as long as all lanes go round them together. A reduction gets one
+partial result for each lane, and these are combined at the end.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, ir
+from explorer.analysis.dependence import Scope, constant_bound, shared_accesses
+from explorer.errors import ScheduleError
+from explorer.ir import Dim, dims
+from explorer.schedule.cache import cache_write
+from explorer.schedule.nests import (
+    IndexSubstitution,
+    bounds_of,
+    counted,
+    declare,
+    declared_in,
+    has_effects,
+    mentions,
+    require_no_jump,
+    with_indices_inlined,
+    with_named_bounds,
+)
+
+
+def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Body:
+    """The loop, which must be legal to vectorize, on vectors. `kind` is for the loop over them."""
+    lets, loop = with_named_bounds(with_indices_inlined(loop, scope), scope)
+    found = [a for a in shared_accesses(loop, scope) if a.writes]
+    for access in found:
+        fixed = not any(i is None or mentions(i, declared_in(loop)) for i in access.indices)
+        if access.reduction and fixed and isinstance(access.place.type, ir.BufferType):
+            return (*lets, *_with_total_in_variable(loop, scope, access.place, lanes))
+    varying = varying_variables(loop, scope)
+    partials, totals, widened = [], [], {}
+    for total, combine in {a.place: a.reduction for a in found if a.place in varying}.items():
+        first = ir.call("splat", _identity(str(combine), str(ir.dtype_of(total.type))), lanes=lanes)
+        partials.append(declare(f"{total.name}_lanes", first, loop.spans))
+        widened[total] = partials[-1].var
+        gathered = ir.call("reduce_lanes", widened[total], combine=combine, spans=loop.spans)
+        value = ir.call(str(combine), total, gathered, spans=loop.spans)
+        totals.append(ir.Assign(total, value, spans=loop.spans))
+
+    def block(first: Dim, width: int = lanes) -> ir.Body:
+        return _Widener(loop.var, first, width, varying, widened).body(loop.body)
+
+    def masked(first: Dim, stop: Dim, width: int = lanes) -> ir.Stmt:
+        mask = ir.call("ramp", ir.from_dim(first), lanes=width) < ir.from_dim(stop)
+        return ir.Branch(mask, block(first, width), spans=loop.spans)
+
+    start, stop = bounds_of(loop, scope)
+    extent = scope.extent(loop) or 0
+    most = constant_bound(extent)
+    if not isinstance(extent, int) and most is not None and most <= lanes:
+        # One vector covers the loop, and only a short last block needs the mask.
+        rounds: ir.Body = (masked(start, stop),)
+        if most == lanes:
+            is_full = ir.from_dim(_uncapped(extent, lanes)) >= lanes
+            short = masked(start, start + _uncapped(extent, lanes))
+            rounds = (ir.Branch(is_full, block(start), (short,), spans=loop.spans),)
+        return (*lets, *partials, *rounds, *totals)
+    extent = scope.greatest([extent, 0])
+    full, left_over = extent // lanes, extent % lanes
+    counter = ir.size_var(f"{loop.var.name}_vector")
+    rounds = block(start) if full == 1 else ()
+    if full not in (0, 1):
+        rounds = (
+            counted(counter, full, block(start + dims.of(counter) * lanes), loop.spans, kind),
+        )
+    if left_over != 0:
+        narrow = isinstance(left_over, int) and not partials
+        width = lanes_for(left_over) if narrow else lanes  # type: ignore[arg-type]
+        first = start + full * lanes
+        rounds += block(first, width) if left_over == width else (masked(first, stop, width),)
+    return (*lets, *partials, *rounds, *totals)
+
+
+def lanes_for(rounds: int) -> int:
+    """The least power of two that covers this many rounds."""
+    return 1 << max(rounds - 1, 1).bit_length()
+
+
+def _uncapped(extent: Dim, cap: int) -> Dim:
+    """`n` for `min(n, cap)`: within `cap` lanes, they say the same."""
+    atom = dims.as_atom(extent)
+    if isinstance(atom, dims.Apply) and atom.op == "minimum" and atom.operands[1] == cap:
+        return atom.operands[0]
+    return extent
+
+
+def _with_total_in_variable(loop: ir.For, scope: Scope, buffer: ir.Var, lanes: int) -> ir.Body:
+    """`C[0] += A[i]` is first made a reduction into a variable."""
+    let, inner, back = (*cache_write((loop,), scope, buffer), None, None)[:3]
+    if not isinstance(let, ir.Let) or not ir.is_scalar(let.var.type):
+        raise _refusal(loop, f"the total in `{buffer.name}` cannot be kept in a variable", loop)
+    assert isinstance(inner, ir.For) and back is not None
+    return (let, *widen(inner, scope.entering((let, inner)), lanes), back)
+
+
+def _identity(combine: str, dtype: str) -> ir.Constant:
+    """The value that changes nothing. For a float sum it is -0.0, since 0.0 + -0.0 is 0.0."""
+    if dtype in dtypes.FLOATS:
+        floats = {"add": -0.0, "multiply": 1.0, "maximum": -np.inf, "minimum": np.inf}
+        return ir.const(floats[combine], dtype)
+    if dtype == "bool":
+        return ir.const(combine in ("multiply", "minimum", "bitwise_and"))
+    limits = np.iinfo(dtypes.NUMPY[dtype])
+    all_ones = -1 if limits.min else limits.max
+    values = {"multiply": 1, "maximum": limits.min, "minimum": limits.max, "bitwise_and": all_ones}
+    return ir.const(int(values.get(combine, 0)), dtype)
+
+
+def _refusal(loop: ir.For, reason: str, where: ir.Node) -> ScheduleError:
+    return ScheduleError(f"cannot vectorize `{loop.var.name}`: {reason}", where.spans or loop.spans)
+
+
+def varying_variables(loop: ir.For, scope: Scope) -> set[ir.Var]:
+    """The variables that differ from lane to lane. Refuses a loop that has no vector form."""
+    require_no_jump(loop, f"vectorize `{loop.var.name}`")
+    if has_effects(loop.body):
+        raise _refusal(loop, "it calls a function, which takes no vectors", loop)
+    if any(isinstance(getattr(n, "type", None), ir.VectorType) for n in ir.post_order(loop)):
+        raise _refusal(loop, "it works on vectors already", loop)
+    local = declared_in(loop)
+    updates = [s for s in ir.statements(loop) if isinstance(s, ir.Assign) and s.var not in local]
+    if updates:
+        touches = shared_accesses(loop, scope)
+        for update in updates:
+            if (
+                len(uses := {a.reduction for a in touches if a.place is update.var}) > 1
+                or None in uses
+            ):
+                raise _refusal(loop, f"`{update.var.name}` is shared, and is no reduction", update)
+    varying = {loop.var, *(update.var for update in updates)}
+
+    def varies(*exprs: ir.Node) -> bool:
+        return any(node in varying for node in ir.post_order(exprs) if isinstance(node, ir.Var))
+
+    def visit(body: ir.Body, masked: bool) -> None:
+        for statement in body:
+            match statement:
+                case ir.Let(var, _) if not ir.is_scalar(var.type):
+                    raise _refusal(loop, f"each lane would need its own `{var.name}`", statement)
+                case ir.Let(var, value) | ir.Assign(var, value):
+                    if varies(value) or (masked and isinstance(statement, ir.Assign)):
+                        varying.add(var)
+                case ir.Store(_, indices, value) if not varies(*indices):
+                    if masked or varies(value):
+                        raise _refusal(loop, "all lanes would store to one element", statement)
+                case ir.Branch(condition, then, otherwise):
+                    visit((*then, *otherwise), masked or varies(condition))
+                case ir.For() | ir.While():
+                    if varies(*(c for c in ir.children(statement) if isinstance(c, ir.Expr))):
+                        reason = "its lanes would not go round an inner loop together"
+                        raise _refusal(loop, reason, statement)
+                    visit(statement.body, masked)
+                case ir.Break() | ir.Continue() if masked:
+                    raise _refusal(loop, f"only some lanes would `{statement}`", statement)
+                case ir.Assert(condition) if varies(condition):
+                    raise _refusal(loop, "`assert` takes no vector", statement)
+
+    count = None
+    while count != (count := len(varying)):
+        visit(loop.body, False)
+    return varying
+
+
+class _Widener:
+    """Makes one copy of a loop's body, for the `lanes` rounds from `first` on."""
+
+    def __init__(
+        self, var: ir.Var, first: Dim, lanes: int, varying: set[ir.Var], given: dict[ir.Var, ir.Var]
+    ) -> None:
+        self.var, self.first, self.lanes, self.varying = var, first, lanes, varying
+        self.copies = dict(given)
+
+    def body(self, body: ir.Body) -> ir.Body:
+        return ir.map_sequence(body, self.visit)
+
+    def vector_type(self, node: ir.Expr) -> ir.VectorType:
+        return ir.VectorType(str(ir.dtype_of(node.type)), self.lanes)
+
+    def splat(self, value: ir.Expr) -> ir.Expr:
+        is_vector = isinstance(value.type, ir.VectorType)
+        return value if is_vector else ir.call("splat", value, lanes=self.lanes)
+
+    def visit(self, node: Any) -> Any:
+        if (
+            isinstance(node, ir.Expr)
+            and node.type == ir.I64
+            and (ramp := self.ramp(node)) is not None
+        ):
+            return ramp
+        if isinstance(node, ir.Var):
+            return self.copies.get(node, node)
+        if isinstance(node, ir.Let | ir.For):
+            type = self.vector_type(node.var) if node.var in self.varying else node.var.type
+            self.copies[node.var] = ir.evolve(node.var, type=type)
+        new = ir.map_children(node, self.visit)
+        if isinstance(node, ir.Let) and node.var in self.varying:
+            return ir.evolve(new, value=self.splat(new.value))
+        if isinstance(node, ir.For) and node.kind != "unrolled":
+            return ir.evolve(new, kind="range")
+        if not isinstance(node, ir.Expr) or not any(
+            isinstance(getattr(child, "type", None), ir.VectorType) for child in ir.children(new)
+        ):
+            return new
+        if isinstance(new, ir.Select):
+            new = ir.evolve(new, then=self.splat(new.then), otherwise=self.splat(new.otherwise))
+        return ir.evolve(new, type=self.vector_type(node))
+
+    def ramp(self, index: ir.Expr) -> ir.Expr | None:
+        """`i + 3` is consecutive numbers, and saying so lets memory be touched at one go."""
+        if (dim := ir.to_dim(index)) is None or (self.var,) not in dims.terms(dim):
+            return None
+        others = self.varying.intersection(ir.use_counts(index)) - {self.var}
+        if others or mentions(dim - dims.of(self.var), [self.var]):
+            return None
+        start = IndexSubstitution(self.copies, {self.var: self.first})(index)
+        return ir.call("ramp", start, lanes=self.lanes, spans=index.spans)

@@ -1,0 +1,171 @@
+"""Random primitives on stencils, reductions and recurrences: each is refused, or keeps the result.
+
+The kernels work on integers, which wrap, so any legal order gives exactly the same bits.
+"""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import explorer as ex
+from explorer import ir
+from explorer.analysis.verify import verify
+
+SIGNATURE = "def f(A: i32[{m}, {n}], B: i32[{n}, {m}], C: i32[{m}, {m}], x: i32[{n}]):"
+KERNELS = {
+    "matmul": """
+    for i, j in grid({m}, {m}):
+        C[i, j] = 0
+        for p in range({n}):
+            C[i, j] += A[i, p] * B[p, j]
+    """,
+    "accumulator": """
+    for i, j in grid({m}, {m}):
+        acc = i32(1)
+        for p in range({n}):
+            acc += A[i, p] * B[p, j] - x[p]
+        C[i, j] = maximum(acc, C[j, i])
+    """,
+    "blur": """
+    T = alloc(i32[{m}, {n}])
+    for i, j in grid({m}, {n}):
+        T[i, j] = A[i, j] * 3 + x[j]
+    for r in range(1, {m} - 1):
+        for c in range({n} - 2):
+            B[c, r] = T[r - 1, c] + T[r, c + 2] + T[r + 1, c + 1]
+    """,
+    "stencil in place": """
+    for t in range(2):
+        for i in range(1, {m} - 1):
+            for j in range(1, {n} - 1):
+                A[i, j] = A[i - 1, j] * 2 + A[i, j + 1] - A[i + 1, j - 1]
+    """,
+    "wavefront": """
+    for i in range(1, {m}):
+        for j in range({n} - 1):
+            k = j + 1
+            A[i, j] = A[i - 1, j] * 3 + A[i, k]
+    """,
+    "shift and sum": """
+    total = i32(0)
+    for i in range({m}):
+        for j in range({n} - 1):
+            x[j] = x[j + 1] + 3
+            total += A[i, j] * x[j]
+    C[0, 0] = total
+    """,
+    "triangle": """
+    for i in range({m}):
+        for j in range(i):
+            for p in range({n}):
+                C[i, j] -= A[i, p] * B[p, j]
+            C[j, i] = C[i, j] + 1
+    """,
+    "rows": """
+    for i in range({m}):
+        peak = i32(-100)
+        for j in range({n}):
+            peak = maximum(peak, A[i, j])
+        e = alloc(i32[{n}])
+        for p in range({n}):
+            e[p] = A[i, p] - peak
+        for q in range({n}):
+            if q > 0:
+                B[q, i] = e[q] * e[q - 1]
+    """,
+    "histogram": """
+    for i, j in grid({m}, {n}):
+        x[i64(A[i, j]) % {n}] += B[j, i]
+        C[i // 2, 0] += A[i, j]
+    """,
+    "convolution": """
+    for i, j, r in grid({m}, {n} - 2, 3):
+        A[i, j + r] += B[j, i] * x[r]
+    """,
+}
+SIZES = [(7, 11), (4, 8), (1, 3)]
+
+
+def arguments(m, n):
+    generator = np.random.default_rng(m * n)
+    shapes = [(m, n), (n, m), (m, m), (n,)]
+    return [generator.integers(-9, 10, shape).astype(np.int32) for shape in shapes]
+
+
+def effect_of(run, size):
+    arrays = arguments(*size)
+    run(*arrays)
+    return [array.tolist() for array in arrays]
+
+
+def random_step(schedule, chance):
+    loops = schedule.loops
+    at = chance.randrange(len(loops))
+    loop, neighbour = loops[at], loops[(at + 1) % len(loops)]
+    variables = ir.bound_vars(schedule.kernel)
+    buffers = [var.name for var in variables if isinstance(var.type, ir.BufferType)]
+    buffer, scratch = chance.choice(buffers), chance.choice(buffers[4:] or buffers)
+    factor = chance.choice([2, 3, 4, 16])
+    nearby = loops[at : at + chance.choice([2, 3])]
+    return chance.choice(
+        [
+            ("split", loop, factor),
+            ("tile", loop, neighbour, factor, 2),
+            ("fuse", loop, neighbour),
+            ("reorder", neighbour, loop),
+            ("reorder", *chance.sample(nearby, len(nearby))),
+            ("distribute", loop),
+            ("parallel", loop),
+            ("vectorize", loop),
+            ("unroll", loop, chance.choice([None, 2])),
+            ("cache_read", buffer, chance.choice([loop, loop, None])),
+            ("cache_write", buffer, loop),
+            ("pack", buffer, loop),
+            ("compute_at", scratch, loop),
+            ("compute_inline", scratch),
+        ]
+    )
+
+
+def check_random_schedule(body, seed, native):
+    """Gives the primitives that were applied, and those that were refused."""
+    chance = random.Random(seed)
+    symbolic = seed % 2 == 0
+    sizes = SIZES if symbolic else [chance.choice(SIZES[:2])]
+    m, n = ("m", "n") if symbolic else sizes[0]
+    module = ex.parse(f"@kernel\n{SIGNATURE}{body}".format(m=m, n=n))
+    expected = [effect_of(ex.interpret(module), size) for size in sizes]
+    schedule, applied, refused = ex.Schedule(module), Counter(), Counter()
+    while applied.total() < 4 and refused.total() < 20:
+        name, *args = random_step(schedule, chance)
+        before = schedule.module
+        try:
+            getattr(schedule, name)(*args)
+        except ex.ScheduleError:
+            assert schedule.module is before
+            refused[name] += 1
+        else:
+            applied[name] += 1
+    expanded = ex.passes.unroll(ex.passes.vectorize(schedule.module))
+    runs = []
+    for stage in dict.fromkeys([schedule.module, expanded]):
+        verify(stage)
+        ex.assert_structural_equal(ex.parse(str(stage)), stage)
+        runs.append(ex.interpret(stage))
+    for run in runs + ([ex.compile(schedule.module, threads=2)] if native else []):
+        assert [effect_of(run, size) for size in sizes] == expected, repr(schedule)
+    return applied, refused
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_each_primitive_is_refused_or_keeps_the_result(name):
+    applied, refused = Counter(), Counter()
+    for number in range(10):
+        seed = 10 * list(KERNELS).index(name) + number
+        done, declined = check_random_schedule(KERNELS[name], seed, native=number < 4)
+        applied += done
+        refused += declined
+    assert len(applied) >= 6
+    assert refused
