@@ -68,7 +68,7 @@ def _with_explicit_memory(module: ir.Module) -> frozenset[str]:
         if (name := waiting.pop()) not in found:
             found.add(name)
             waiting += callers.get(name, ())
-    return frozenset(found)
+    return frozenset(ir.reachable(module, found))  # what a callee gives back may be written too
 
 
 @ir.memoized

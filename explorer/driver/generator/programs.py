@@ -1,0 +1,43 @@
+"""A whole program: an entry that takes a few values, and gives back most of what it computes."""
+
+import ast
+from random import Random
+
+from explorer import dtypes, ir
+from explorer.driver.generator.scope import Program, Scope, Term, indented, signature
+from explorer.driver.generator.statements import any_type, statements
+
+_SYMBOLIC = ir.dims.of(ir.size_var("n"))
+_EXTENTS = (1, 2, 3, 3, 4, 5, 17, _SYMBOLIC, _SYMBOLIC, _SYMBOLIC)
+
+
+def random_program(seed: int | str, size: int = 8) -> str:
+    """The source of a well-typed program whose `main` has `size` statements."""
+    random = Random(seed)
+    floats, integers = ("f32", "f32", "f64"), ("i64", "i32", "i32", *dtypes.INTEGERS)
+    kinds = random.choice(((floats,), (integers,), (floats, integers), (integers, floats)))
+    rows, columns = random.choice(_EXTENTS), random.choice(_EXTENTS)
+    shapes: list[ir.Shape] = [(), (columns,), (rows, columns)][: random.choice((1, 2, 2, 3, 3))]
+    scope = Scope(random, Program(), [random.choice(kind) for kind in kinds], shapes)
+
+    types: list[ir.Type] = [ir.TensorType(d, s) for d in scope.dtypes for s in shapes[::-1]]
+    types += [any_type(scope) for _ in range(random.randint(0, 2))]
+    params = [Term(scope.fresh("x"), type) for type in types]
+    scope.variables += params
+    body = statements(scope, size)
+
+    # What nothing has used is mostly returned, and otherwise is dead code.
+    results = [
+        term.text
+        for term in scope.variables[len(params) :]
+        if not isinstance(term.type, ir.FuncType | ir.RefType)
+        and scope.chance(0.5 if term.text in scope.program.used else 0.9)
+    ]
+    body.append(f"return {', '.join(results) or params[0].text}")
+    main = "\n".join([signature("main", params), *indented(body)])
+    return tidy("\n".join([*scope.program.definitions, main]))
+
+
+def tidy(source: str | ast.Module) -> str:
+    """The same program, with no needless brackets."""
+    return ast.unparse(ast.parse(source) if isinstance(source, str) else source) + "\n"

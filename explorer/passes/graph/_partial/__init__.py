@@ -1,0 +1,1 @@
+"""The parts of the partial evaluator. `evaluator.py` is the place to start reading."""

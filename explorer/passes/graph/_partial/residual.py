@@ -1,0 +1,56 @@
+"""The program that is left for run time, while it is being written.
+
+Each step of the original reserves a line, in order. A tuple, a closure or a ref leaves its line
+blank until run-time code turns out to need it. So nothing is moved, and nothing is made twice.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from explorer import ir
+from explorer.passes.graph._regions import grouped, is_plain
+
+
+class Draft:
+    """A block that may still get lines. It stands where its `ir.Block` will."""
+
+    def __init__(self, outer: "Draft | None", starts_function: bool = False) -> None:
+        self.lines: list[Line] = []
+        self.result: ir.Expr = ir.make_tuple()
+        self.depth: int = outer.depth + 1 if outer else 1
+        self.function: Draft = self if outer is None or starts_function else outer.function
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where new lines go: a block, and the dataflow block of the original that they are part of."""
+
+    draft: Draft
+    region: ir.Dataflow | None = None
+    directly: bool = False  # in the region itself, and not in a function that it called
+
+    def reserve(self, origin: ir.Binding) -> "Line":
+        self.draft.lines.append(line := Line(self, origin))
+        return line
+
+
+@dataclass(eq=False)
+class Line:
+    place: Place
+    origin: ir.Binding
+    binding: ir.Binding | None = None
+
+
+def finish(node: Any) -> Any:
+    """The node with each draft made a block, without its blank lines."""
+    if not isinstance(node, Draft):
+        return ir.map_children(node, finish)
+    members = []
+    for line in node.lines:
+        if (binding := line.binding) is not None:
+            stays = line.place.directly or is_plain(binding.value)
+            is_leaf = isinstance(binding.value, ir.Call)
+            members.append(
+                (line.place.region if stays else None, binding if is_leaf else finish(binding))
+            )
+    return ir.Block(tuple(grouped(members)), node.result)

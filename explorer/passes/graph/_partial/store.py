@@ -1,0 +1,68 @@
+"""What each ref is known to hold, at the point that evaluation has reached.
+
+Code that is left for run time can only reach a cell that has escaped to it. Forgetting all such
+cells takes one step: the store notes the time, and what it learnt of them before is out of date.
+"""
+
+from dataclasses import dataclass
+from itertools import count
+
+from explorer.passes.graph._partial.residual import Draft
+from explorer.passes.graph._partial.trail import Trail
+from explorer.passes.graph._partial.values import Cell, Value, constant_of
+
+
+@dataclass(frozen=True)
+class _Entry:
+    value: Value
+    time: int
+    function: Draft  # a closure's body runs at some other time, and cannot rely on this
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one arm of a branch did to the store."""
+
+    contents: dict[Cell, Value | None]
+    forgot_at: int
+
+
+class Store:
+    def __init__(self) -> None:
+        self.trail = Trail()
+        self.forgot_at = -1
+        self._clock = count()
+
+    def now(self) -> int:
+        return next(self._clock)
+
+    def read(self, cell: Cell, where: Draft) -> Value | None:
+        entry: _Entry | None = cell.entry
+        if entry is None or entry.function is not where.function:
+            return None
+        stale = cell.escaped_at is not None and self.forgot_at > max(entry.time, cell.escaped_at)
+        return None if stale else entry.value
+
+    def write(self, cell: Cell, value: Value | None, where: Draft) -> None:
+        self.trail.set(cell, "entry", value and _Entry(value, self.now(), where.function))
+
+    def forget_escaped(self) -> None:
+        self.trail.set(self, "forgot_at", self.now())
+
+    def take_back(self, mark: int, arm: Draft) -> Outcome:
+        """Undo what an arm did since `mark`, so that the next arm starts as it did."""
+        cells = (owner for owner in self.trail.changed_since(mark) if isinstance(owner, Cell))
+        outcome = Outcome({cell: self.read(cell, arm) for cell in cells}, self.forgot_at)
+        self.trail.undo(mark)
+        return outcome
+
+    def join(self, outcomes: list[Outcome], where: Draft) -> None:
+        """After a branch, only what every arm agrees on is known."""
+        self.trail.set(self, "forgot_at", max(outcome.forgot_at for outcome in outcomes))
+        for cell in dict.fromkeys(cell for outcome in outcomes for cell in outcome.contents):
+            first, *others = (outcome.contents.get(cell) for outcome in outcomes)
+            if first is not None and (constant := constant_of(first)) is not None:
+                agreed = all(other and constant_of(other) == constant for other in others)
+            else:  # a value that two arms share was made before them, so it is still in scope
+                agreed = bool(others) and all(other is first for other in others)
+            self.write(cell, first if agreed else None, where)

@@ -1,0 +1,182 @@
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from explorer import ir, limits
+from explorer.analysis.effects import effects_in
+from explorer.passes.base import function_pass
+from explorer.passes.graph._editing import (
+    Editor,
+    Item,
+    dimension_vars,
+    has_open_types,
+    if_well_typed,
+    instantiate,
+    is_copy,
+    is_optimisable,
+    nesting,
+    size,
+    without_stale_marks,
+)
+from explorer.passes.graph._regions import grouped, is_plain, with_outputs
+from explorer.passes.remarks import remark
+
+CHAIN = 32  # calls within calls that are inlined in one go
+DEPTH = 32  # blocks: Python's parser reads at most 100 levels of indentation
+
+
+@function_pass(on=ir.Function, level="graph")
+def inline(
+    function: ir.Function, module: ir.Module, *, small: int = 40, growth: int = 2000
+) -> ir.Function:
+    """Replace a call by the body of the function that it calls.
+
+    Before:
+        def dense(x: f32[m, k], w: f32[k, n]):
+            return relu(x @ w)
+
+        def main(x: f32[2, 3], w: f32[3, 4]):
+            y = dense(x, w)
+            return y + 1
+
+    After:
+        def dense(x: f32[m, k], w: f32[k, n]):
+            return relu(x @ w)
+
+        def main(x: f32[2, 3], w: f32[3, 4]):
+            y = relu(x @ w)
+            return y + 1
+
+    In A-normal form each argument is computed already, so putting it in its parameter's place
+    repeats no work and moves no effect. The gain is that later passes see across the call.
+
+    A function is inlined if it has at most `small` lines or is called from one place, until the
+    caller has grown by `growth` lines. Recursive functions are left to `partial_evaluate`.
+    """
+    if not is_optimisable(function, module):
+        return function
+
+    def edit() -> tuple[ir.Function, bool]:
+        inliner = _Inliner(function, module, small, growth)
+        new = inliner(function)
+        return function if new is function else with_outputs(new), inliner.specialised
+
+    new = if_well_typed(function, module, edit)
+    return without_stale_marks(new, function, effects_in(function, module))
+
+
+class _Inliner(Editor):
+    def __init__(self, function: ir.Function, module: ir.Module, small: int, growth: int) -> None:
+        super().__init__()
+        self.function = function
+        self.module = module
+        self.small = small
+        self.room = growth
+        self.local: dict[ir.Expr, ir.Binding] = {}  # by each name that a local function has
+        self.aliases: dict[ir.Expr, ir.GlobalVar] = {}
+        self.inlined = 0
+        self.chain = 0
+        self.depth = 0
+        self.specialised = False
+
+    def __call__(self, node: Any) -> Any:
+        if type(node) is ir.Dataflow:
+            return self.dataflow(node)
+        self.depth += type(node) is ir.Block
+        new = super().__call__(node)
+        self.depth -= type(node) is ir.Block
+        return new
+
+    def dataflow(self, block: ir.Dataflow) -> list[Item]:
+        """A pure function may have branches and refs inside, so its body may split the block."""
+        members: list[tuple[ir.Dataflow | None, ir.Binding]] = []
+        for old in block.bindings:
+            count = self.inlined
+            for item in self.binding(old):
+                if isinstance(item, ir.Dataflow):
+                    members += [(block, binding) for binding in item.bindings]
+                else:
+                    stays = self.inlined == count or is_plain(item.value)
+                    members.append((block if stays else None, item))
+        return grouped(members)
+
+    def binding(self, old: ir.Binding) -> Sequence[Item]:
+        if isinstance(old.value, ir.Call) and not isinstance(old.value.callee, ir.Op):
+            call = self(old.value)
+            if (body := self.body_for(call)) is not None:
+                self.inlined += 1
+                self.chain += 1
+                body = ir.map_children(body, self)
+                self.chain -= 1
+                return self.splice(body, old)
+        binding = self.rebuilt(old)
+        value = binding.value
+        if isinstance(value, ir.Function):
+            self.local[binding.var] = binding
+        elif is_copy(binding) and value in self.local:
+            self.local[binding.var] = self.local[value]
+        elif isinstance(target := self.aliases.get(value, value), ir.GlobalVar):
+            self.aliases[binding.var] = target
+        return [binding]
+
+    def body_for(self, call: ir.Call) -> ir.Block | None:
+        """A copy of the callee's body with the arguments in place, if it should be inlined."""
+        limits.poll()
+        target = self.aliases.get(call.callee, call.callee)
+        callee: ir.Node
+        if isinstance(target, ir.GlobalVar):
+            name, callee = target.name, self.module[target.name]
+            recursive = _is_recursive(self.module, name)
+            only_call = _mentions(self.module)[name] == 1
+        elif (local := self.local.get(target)) is not None:
+            name, callee = local.var.name, local.value
+            recursive = _calls_itself(local)
+            only_call = _uses(self.function)[local.var] == 1
+        else:
+            return None
+        if not isinstance(callee, ir.Function) or callee.attrs.get("fused"):
+            return None
+        if reason := "it is recursive" if recursive else self.objection(callee, only_call):
+            remark("inline", f"`{name}` was not inlined: {reason}", call, applied=False)
+            return None
+        lines = size(callee)
+        why = "this is its only call" if lines > self.small else "it is small"
+        remark("inline", f"`{name}` was inlined: {why}", call)
+        self.room -= max(lines, 1) - 1
+        self.specialised |= bool(dimension_vars(callee)) or has_open_types(callee)
+        generic = instantiate(callee, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
+        arguments = dict(zip(callee.params, call.args, strict=True))
+        return ir.clone(callee.body, arguments, generic.dims, generic.types)
+
+    def objection(self, callee: ir.Function, only_call: bool) -> str | None:
+        lines = size(callee)
+        if callee.attrs.get("force_pure"):
+            return "`@force_pure` vouches for it as a whole"
+        if lines > self.small and not only_call:
+            return f"it has {lines} lines, more than {self.small}, and is used more than once"
+        if lines > self.room:
+            return f"`{self.function.name}` would grow past its budget"
+        if self.chain >= CHAIN:
+            return f"it is more than {CHAIN} calls deep"
+        if (levels := nesting(callee.body)) > 1 and self.depth + levels > DEPTH:
+            return "the code would be nested too deeply to read"
+        return None
+
+
+@ir.memoized
+def _is_recursive(module: ir.Module, name: str) -> bool:
+    return name in ir.reachable(module, ir.referenced_globals(module[name]))
+
+
+@ir.memoized
+def _calls_itself(binding: ir.Binding) -> bool:
+    return any(node is binding.var for node in ir.post_order(binding.value))
+
+
+@ir.memoized
+def _mentions(module: ir.Module) -> Counter[str]:
+    functions = (d for d in module.definitions if isinstance(d, ir.Function))
+    return Counter(n.name for n in ir.post_order(functions) if type(n) is ir.GlobalVar)
+
+
+_uses = ir.memoized(ir.use_counts)

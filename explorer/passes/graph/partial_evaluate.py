@@ -1,0 +1,53 @@
+from explorer import ir
+from explorer.analysis.effects import effects_in
+from explorer.passes.base import module_pass
+from explorer.passes.graph._editing import if_well_typed, is_optimisable, without_stale_marks
+from explorer.passes.graph._partial.evaluator import Evaluator
+from explorer.passes.remarks import collecting, record
+
+
+@module_pass(level="graph")
+def partial_evaluate(module: ir.Module, *, steps: int = 5000, growth: int = 200) -> ir.Module:
+    """Run now all that can be run now, and leave a program for the rest.
+
+    Before:
+        def raised(x: f32, n: i64) -> f32:
+            if n == 1:
+                return x
+            return x * raised(x, n - 1)
+
+        def main(x: f32):
+            return raised(x, 3)
+
+    After:
+        def raised(x: f32, n: i64) -> f32:
+            if n == 1:
+                return x
+            return x * raised(x, n - 1)
+
+        def main(x: f32):
+            return x * (x * x)
+
+    This is an interpreter whose values may be partly known: a constant, a tuple or list with
+    unknown items, a closure, a ref. It takes known branches and unfolds calls. Each step that it
+    cannot do is written down once, in its turn, so no work or effect is repeated or reordered.
+    What a ref holds is forgotten wherever code that is left for run time may write to it.
+
+    A call stays as it was if its recursion hangs on an unknown condition, if unfolding it takes
+    more than `steps` steps, or if that adds more than `growth` lines. So the pass always ends.
+    """
+    # A private function whose calls were all unfolded is dead, and is not worth the time.
+    waiting = list(reversed(module.exports or list(module.functions)))
+    done: dict[str, ir.Definition] = {}
+    while waiting:
+        if (name := waiting.pop()) in done:
+            continue
+        done[name] = function = module[name]
+        if isinstance(function, ir.Function) and is_optimisable(function, module):
+            with collecting() as remarks:
+                evaluator = Evaluator(function, module, steps, growth)
+                new = if_well_typed(function, module, evaluator.evaluate)
+            record(remarks, name)
+            done[name] = without_stale_marks(new, function, effects_in(function, module))
+        waiting += ir.referenced_globals(done[name])
+    return module.updated(*done.values())

@@ -1,0 +1,227 @@
+"""A generated program's meaning according to Python and NumPy, with no part of the compiler.
+
+The language is a subset of Python, so the twin is the same source, run with the names below.
+"""
+
+import ast
+import math
+from dataclasses import make_dataclass
+from functools import reduce
+from random import Random
+
+import numpy as np
+
+DTYPES = {f"{k}{b}": np.dtype(f"{k}{b // 8}") for k in "iu" for b in (8, 16, 32, 64)}
+DTYPES |= {"f32": np.dtype("f4"), "f64": np.dtype("f8")}
+
+FIELDS = {"Nil": 0, "Cons": 2, "Nothing": 0, "Some": 1, "Leaf": 0, "Node": 3}
+DATA = {name: make_dataclass(name, [f"f{i}" for i in range(n)]) for name, n in FIELDS.items()}
+Cell = make_dataclass("Cell", ["value"])
+
+
+class Dtype:
+    """`f32(x)` casts, and `f32[m, n]` is a dtype with a shape."""
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
+    def __getitem__(self, shape):
+        return self.dtype, shape
+
+    def __call__(self, x):
+        x = np.asarray(x)
+        if x.dtype.kind != "f" or self.dtype.kind == "f":
+            return x.astype(self.dtype)[()]
+        info = np.iinfo(self.dtype)
+        whole = [0 if v != v else int(min(max(v, info.min), info.max)) for v in x.ravel().tolist()]
+        return np.array(whole, self.dtype).reshape(x.shape)[()]
+
+
+def linked(items):
+    return reduce(lambda rest, item: DATA["Cons"](item, rest), reversed(items), DATA["Nil"]())
+
+
+def items_of(chain):
+    return [] if isinstance(chain, DATA["Nil"]) else [chain.f0, *items_of(chain.f1)]
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def call_kernel(kernel, args, type):
+    out = np.zeros(type[1], type[0])
+    kernel(*args, out)
+    return out
+
+
+def call_kernel_inplace(kernel, args, indices, types):
+    kernel(out := np.array(args[0]), *args[1:])
+    return out
+
+
+def gradient(f):
+    """By complex steps, which are exact for a smooth function."""
+
+    def both(x):
+        steps = np.eye(x.size).reshape(x.size, *x.shape) * 1e-30j
+        slopes = [f(x.astype(complex) + step).imag * 1e30 for step in steps]
+        return f(x), (np.array(slopes, x.dtype).reshape(x.shape)[()],)
+
+    return both
+
+
+def counting(stop):
+    return np.arange(stop, dtype=np.int64)
+
+
+NAMES = {
+    **{name: Dtype(dtype) for name, dtype in DTYPES.items()},
+    **DATA,
+    **{
+        name: getattr(np, name)
+        for name in [
+            "maximum",
+            "minimum",
+            "abs",
+            "sign",
+            "exp",
+            "log",
+            "sqrt",
+            "tanh",
+            "sin",
+            "cos",
+            "floor",
+            "ceil",
+            "sum",
+            "max",
+            "min",
+            "mean",
+            "any",
+            "all",
+            "argmax",
+            "reshape",
+            "transpose",
+            "broadcast_to",
+            "concatenate",
+            "arange",
+        ]
+    },
+    **dict.fromkeys(("range", "parallel", "vectorized"), counting),
+    **{f.__name__: f for f in (softmax, call_kernel, call_kernel_inplace, gradient)},
+    "where": lambda c, a, b: np.where(c, a, b)[()],
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x)[()],
+    "ref": Cell,
+    "alloc": lambda type: np.zeros(type[1], type[0]),
+    "length": lambda xs: np.int64(len(items_of(xs))),
+    "map": lambda f, xs: linked([f(x) for x in items_of(xs)]),
+    "filter": lambda f, xs: linked([x for x in items_of(xs) if f(x)]),
+    "foldl": lambda f, start, xs: reduce(f, items_of(xs), start),
+    "foldr": lambda f, start, xs: reduce(lambda a, x: f(x, a), items_of(xs)[::-1], start),
+    "reverse": lambda xs: linked(items_of(xs)[::-1]),
+    "append": lambda xs, ys: linked(items_of(xs) + items_of(ys)),
+    "output": lambda *values: None,
+    "_bool": np.bool_,
+    "_i64": np.int64,
+}
+ROUNDED = {"exp", "log", "sqrt", "tanh", "sin", "cos", "sigmoid", "erf", "softmax", "gradient"}
+REDUCED = {"sum", "mean", "max", "min", "maximum", "minimum", "relu"}
+
+
+def _called(name, *args):
+    return ast.Call(ast.Name(name, ast.Load()), list(args), [])
+
+
+class AsPython(ast.NodeTransformer):
+    """The few places where the language and Python part ways."""
+
+    def visit_ClassDef(self, node):
+        return None
+
+    def visit_With(self, node):
+        return self.generic_visit(node).body
+
+    def visit_FunctionDef(self, node):
+        sizes = []
+        for arg in node.args.args:
+            if isinstance(arg.annotation, ast.Subscript) and arg.annotation.value.id in DTYPES:
+                shape = getattr(arg.annotation.slice, "elts", [arg.annotation.slice])
+                named = [(d.id, axis) for axis, d in enumerate(shape) if isinstance(d, ast.Name)]
+                sizes += [f"{n} = _i64({arg.arg}.shape[{axis}])" for n, axis in named]
+            elif getattr(arg.annotation, "id", None) in DTYPES:  # a bare number may be passed
+                sizes.append(f"{arg.arg} = _given({arg.annotation.id}, {arg.arg})")
+            arg.annotation = None
+        node.decorator_list, node.returns = [], None
+        node.body = ast.parse("\n".join(sizes)).body + self.generic_visit(node).body
+        return node
+
+    def visit_AugAssign(self, node):  # NumPy would change the array itself
+        old = ast.parse(ast.unparse(node.target), mode="eval").body
+        return ast.Assign([node.target], self.visit(ast.BinOp(old, node.op, node.value)))
+
+    def visit_Constant(self, node):
+        return _called("_bool", node) if isinstance(node.value, bool) else node
+
+    def visit_UnaryOp(self, node):
+        node = self.generic_visit(node)
+        return _called("_bool", node) if isinstance(node.op, ast.Not) else node
+
+    def visit_BinOp(self, node):
+        node = self.generic_visit(node)
+        return _called("_reduced" if isinstance(node.op, ast.MatMult) else "_rounded", node)
+
+    def visit_Call(self, node):
+        name = getattr(self.generic_visit(node).func, "id", None)
+        if name in ROUNDED | REDUCED:
+            return _called("_reduced" if name in REDUCED else "_rounded", node)
+        return node
+
+
+def _noise(seed):
+    """Stand-ins for the liberties that a compiler may take with floats."""
+    random = Random(seed)
+
+    def rounded(x):
+        if seed is None or getattr(x, "dtype", np.dtype(int)).kind != "f":
+            return x
+        # A number with few significant bits was surely computed exactly.
+        exact = np.ldexp(np.frexp(x)[0], 12) % 1 == 0
+        factors = [1 + random.uniform(-8, 8) * np.finfo(x.dtype).eps for _ in range(x.size)]
+        return np.where(exact, x, x * np.array(factors, x.dtype).reshape(x.shape))[()]
+
+    def reduced(x):
+        x = rounded(x)
+        flips = seed is not None and getattr(x, "dtype", np.dtype(int)).kind == "f"
+        return np.where(x == 0, -x, x)[()] if flips and random.random() < 0.5 else x
+
+    return {"_rounded": rounded, "_reduced": reduced}
+
+
+def _to_twin(value, is_chain):
+    return linked(value) if is_chain else value
+
+
+def _from_twin(value):
+    if isinstance(value, DATA["Nil"] | DATA["Cons"]):
+        value = items_of(value)
+    if isinstance(value, dict):
+        return {key: _from_twin(item) for key, item in value.items()}
+    return type(value)(map(_from_twin, value)) if isinstance(value, tuple | list) else value
+
+
+def run_twin(source, args, noise=None):
+    """What `main` gives and prints. With a seed for `noise`, floats are rounded differently."""
+    tree = ast.parse(source)
+    main = next(node for node in tree.body if getattr(node, "name", "") == "main")
+    chains = [ast.unparse(arg.annotation).startswith("List[") for arg in main.args.args]
+    printed = []
+    names = NAMES | _noise(noise)
+    names["print"] = lambda value: printed.append(f"{value}\n")
+    names["_given"] = lambda dtype, x: dtype(x) if type(x) in (int, float) else x
+    exec(compile(ast.fix_missing_locations(AsPython().visit(tree)), "<twin>", "exec"), names)
+    with np.errstate(all="ignore"):
+        value = names["main"](*map(_to_twin, args, chains))
+    return _from_twin(value), "".join(printed)
