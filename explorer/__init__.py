@@ -1,5 +1,6 @@
 """A tensor compiler that you can see through. Start with `explore`, `trace` and `compile`."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -30,7 +31,7 @@ _HOMES = {
     "notebook": "compare explore",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-_MODULES = ("ir", "lang", "passes", "runtime", "te")
+_MODULES = ("flow", "ir", "lang", "passes", "runtime", "te", "views")
 
 __all__ = [*_HOME_OF, *_MODULES]
 
@@ -51,3 +52,8 @@ def __dir__() -> list[str]:
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext explorer` calls this."""
     import_module("explorer.notebook").load_ipython_extension(shell)
+
+
+# In a notebook, modules and traces display richly even without the extension.
+if (_ipython := sys.modules.get("IPython")) and (_shell := _ipython.get_ipython()):
+    import_module("explorer.notebook.display").register(_shell)

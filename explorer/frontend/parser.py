@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from explorer import dtypes, ir, limits
 from explorer.analysis.typing import infer_types
@@ -52,17 +53,30 @@ def parse_source(source: Source, namespace: Mapping[str, Any], kernels: bool = F
     syntax = Syntax(source)
     try:
         with limits.deep_recursion():
-            return _checked(_read_module(syntax, Globals(namespace), kernels))
+            globals = Globals(namespace)
+            module = _read_module(syntax, globals, kernels)
+            return checked(
+                module, [name for name in module.functions if name not in globals.linked]
+            )
     except RecursionError:
         raise too_deep() from None
 
 
-def _checked(module: ir.Module) -> ir.Module:
-    own = [d.name for d in module.definitions if d.spans and d.spans[0].source is module.source]
-    module = infer_types(module, only=own)
-    functions = [f for name in own if isinstance(f := module[name], ir.Function)]
+_CHECKED: WeakSet[ir.Module] = WeakSet()
+
+
+@limits.deep_recursion()
+def checked(module: ir.Module, only: list[str] | None = None) -> ir.Module:
+    """Freshly read or hand-built IR, typed, named and verified."""
+    if module in _CHECKED:
+        return module
+    module = infer_types(module, only)
+    functions = [
+        f for name in only or module.functions if isinstance(f := module[name], ir.Function)
+    ]
     module = module.updated(*(settle_names(lift_statements(function)) for function in functions))
-    verify(module, only=own)
+    verify(module, only)
+    _CHECKED.add(module)
     return module
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, overload
 
 from explorer import ir
-from explorer.errors import PipelineError
+from explorer.errors import DiagnosticError, PipelineError
 from explorer.limits import deep_recursion, poll
 from explorer.passes.remarks import Remark, collecting, record
 from explorer.passes.settle import in_normal_form, settle
@@ -72,9 +72,13 @@ def _apply(module: ir.Module, step: Pass) -> tuple[ir.Module, tuple[Remark, ...]
     if not isinstance(result, ir.Module):
         hint = "return the module, even when nothing changed"
         raise PipelineError(f"`{step.name}` gave {type(result).__name__}, not a Module", hint=hint)
-    return (module if result is given else settle(result, given, trusted=bool(step.level))), tuple(
-        remarks
-    )
+    if result is given:
+        return module, tuple(remarks)
+    try:
+        return settle(result, given, trusted=bool(step.level)), tuple(remarks)
+    except DiagnosticError as error:
+        error.message = f"`{step.name}` made invalid IR: {error.message}"
+        raise
 
 
 _remembered = ir.memoized(_apply)

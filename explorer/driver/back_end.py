@@ -1,0 +1,92 @@
+"""The fixed steps after the pipeline. Each is done when something first needs it."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from explorer import ir
+from explorer.backend import bytecode
+from explorer.backend.link import link
+from explorer.limits import deep_recursion
+from explorer.runtime import Executable
+
+
+def _llvm(name: str) -> Callable[[Any], Any]:
+    def run(given: Any) -> Any:
+        from explorer.backend import llvm  # a program with no kernel never loads LLVM
+
+        return getattr(llvm, name)(given)
+
+    return run
+
+
+class FixedStep(NamedTuple):
+    needs: str | None  # the step whose product this one takes; None for the module
+    run: Callable[[Any], Any]
+    doc: str
+
+
+STEPS = {
+    "emit_bytecode": FixedStep(
+        None,
+        bytecode.emit_bytecode,
+        "Translate the graph functions into instructions for the virtual machine.\n\n"
+        "Each value gets a register of its own. Branches and loops become jumps, scalar"
+        " arithmetic becomes single instructions, and tensor work is a call of a kernel.",
+    ),
+    "allocate_registers": FixedStep(
+        "emit_bytecode",
+        bytecode.allocate_registers,
+        "Let values that are never needed at the same time share a register.\n\n"
+        "Two values interfere if one is made while the other is still live. Colouring that graph"
+        " gives the registers. Frames get smaller, and a tensor is freed when it is overwritten.",
+    ),
+    "emit_llvm": FixedStep(
+        None,
+        _llvm("emit_llvm"),
+        "Translate the kernels into LLVM IR.\n\n"
+        "Loops become basic blocks, and variables become stack slots. Every access is proved in"
+        " bounds here afresh, or else checked, so no mistake in a pass can reach other memory.",
+    ),
+    "optimize_llvm": FixedStep(
+        "emit_llvm",
+        _llvm("optimize_llvm"),
+        "Run LLVM's own passes.\n\n"
+        "The loops are tiled and vectorised already, so a short list is enough: it turns stack"
+        " slots into SSA values, and tidies instructions and branches.",
+    ),
+    "emit_assembly": FixedStep(
+        "optimize_llvm",
+        _llvm("emit_assembly"),
+        "Select this machine's instructions, and give them its registers.\n\n"
+        "This is the code that runs.",
+    ),
+}
+
+
+class BackEnd:
+    def __init__(self, module: ir.Module) -> None:
+        self.module = module
+        self.seconds: dict[str, float] = {}
+        self._products: dict[str, Any] = {}
+
+    def product(self, name: str) -> Any:
+        if name not in self._products:
+            step = STEPS[name]
+            given = self.product(step.needs) if step.needs else self.module
+            start = time.perf_counter()
+            with deep_recursion():
+                self._products[name] = step.run(given)
+            self.seconds[name] = time.perf_counter() - start
+        return self._products[name]
+
+    def executable(self, threads: int | None = None, upto: str = "emit_assembly") -> Executable:
+        """With `upto`, the optional steps after that one are left out."""
+        program = self.product("emit_bytecode" if upto == "emit_bytecode" else "allocate_registers")
+        native = None
+        if program.kernels:
+            optimised = upto in ("optimize_llvm", "emit_assembly")
+            native = _llvm("native_code")(
+                self.product("optimize_llvm" if optimised else "emit_llvm")
+            )
+        return link(self.module, program, native, threads)

@@ -1,0 +1,54 @@
+"""From a program to something that can be called."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from explorer import ir
+from explorer.driver.default_pipeline import default_pipeline
+from explorer.errors import DiagnosticError, PipelineError
+from explorer.frontend.parser import checked, parse
+from explorer.passes.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from explorer.interpreter import Interpreted
+    from explorer.runtime import Executable
+
+Program = ir.Module | ir.Function | ir.Kernel | str
+
+
+def as_module(program: Program) -> ir.Module:
+    """A checked module, from source text or from IR that may have been built by hand."""
+    if isinstance(program, str):
+        return parse(program)
+    if isinstance(program, ir.Function | ir.Kernel):
+        program = ir.Module((program,))
+    if not isinstance(program, ir.Module):
+        hint = "decorate a Python function with `@ex.function`, or pass its source as text"
+        raise DiagnosticError(
+            f"expected a Module or source text, but got {type(program).__name__}", hint=hint
+        )
+    return checked(program)
+
+
+def as_pipeline(pipeline: Pipeline | None) -> Pipeline:
+    if pipeline is not None and not isinstance(pipeline, Pipeline):
+        hint = 'start from the default one: `ex.default_pipeline().insert_after("dce", my_pass)`'
+        raise PipelineError(f"expected a Pipeline, but got {type(pipeline).__name__}", hint=hint)
+    return default_pipeline() if pipeline is None else pipeline
+
+
+def interpret(program: Program) -> Interpreted:
+    """Run any stage of a program on the reference interpreter. It is called like an executable."""
+    from explorer import interpreter
+
+    return interpreter.interpret(as_module(program))
+
+
+def compile(
+    program: Program, pipeline: Pipeline | None = None, threads: int | None = None
+) -> Executable:
+    """Compile to bytecode and native code. `threads` is all the usable cores by default."""
+    from explorer.driver.back_end import BackEnd
+
+    return BackEnd(as_pipeline(pipeline)(as_module(program))).executable(threads)
