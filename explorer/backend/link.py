@@ -19,7 +19,7 @@ def link(
 ) -> Executable:
     """`native_code` may be None if the program calls no kernel."""
     exports = [
-        Export(name, reflection(module, name), str(module[name].attrs.get("doc", "")))
+        Export(name, reflection(module, name), getattr(module[name], "doc", ""))
         for name in module.exports
     ]
     native_code = native_code if program.kernels else None

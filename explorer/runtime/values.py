@@ -21,6 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from explorer import limits
+from explorer.runtime.printing import print_line
 
 Value = Any
 Nested = Generator[Any, Any, Any]
@@ -279,11 +280,8 @@ def show(value: Value, limit: int | None = None, leaf: Callable[[Value], str] = 
     return _render(value, layout_of, limit)
 
 
-def printed_line(values: Sequence[Value], format: Sequence[str | None] | None = None) -> str:
-    """What `print` writes. `format` has strings, and None where each value goes."""
-    shown = map(show, values)
-    return " ".join(shown if format is None else [next(shown) if s is None else s for s in format])
-
-
 def print_values(values: Sequence[Value], format: Sequence[str | None] | None = None) -> None:
-    print(printed_line(values, format))
+    """The language's `print`. `format` has strings, and None where each value goes."""
+    shown = map(show, values)
+    items = shown if format is None else [next(shown) if item is None else item for item in format]
+    print_line(" ".join(items))

@@ -9,28 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.analysis.flow.cfg import BasicBlock, ControlFlowGraph
+from explorer.analysis.flow.register_set import RegisterSet
 from explorer.analysis.flow.solver import Analysis, show_fact
 from explorer.runtime.vm import scalars
 from explorer.runtime.vm.bytecode import Instruction, is_arithmetic
 
 
-def show_registers(registers: frozenset[int]) -> str:
-    return "{" + ", ".join(f"r{register}" for register in sorted(registers)) + "}"
-
-
-def _live_before(block: BasicBlock, live_after: frozenset[int]) -> frozenset[int]:
-    live = set(live_after)
+def _live_before(block: BasicBlock, live_after: RegisterSet) -> RegisterSet:
+    live = live_after.bits
     for instruction in reversed(block.instructions):
         if instruction.result is not None:
-            live.discard(instruction.result)
-        live.update(instruction.reads)
-    return live_after if live == live_after else frozenset(live)
+            live &= ~(1 << instruction.result)
+        for register in instruction.reads:
+            live |= 1 << register
+    return RegisterSet(live)
 
 
 # The registers whose values some path will read.
-liveness: Analysis[frozenset[int]] = Analysis(
-    "backward", frozenset(), frozenset.union, _live_before, "liveness", show_registers
-)
+liveness = Analysis("backward", RegisterSet(), RegisterSet.union, _live_before, "liveness")
 
 
 class Definition(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Any
 
 from explorer.analysis.flow.analyses import liveness
 from explorer.analysis.flow.cfg import control_flow_graph
+from explorer.analysis.flow.register_set import RegisterSet
 from explorer.analysis.flow.solver import solve
 
 LiveRange = list[range]  # in order, with gaps between
@@ -27,12 +28,17 @@ def live_ranges(code: Any) -> dict[int, LiveRange]:
     def close(register: int, start: int) -> None:
         ranges.setdefault(register, []).append(range(start, ends.pop(register, start + 1)))
 
+    live_below = RegisterSet()  # at the top of the next block in the code
     for name, block in reversed(graph.blocks.items()):
         bottom = 2 * block.positions.stop
-        live_out = live.after.get(name, frozenset())
-        for register in ends.keys() - live_out:
+        live_out = live.after.get(name, RegisterSet())
+        for register in live_below.difference(live_out):
             close(register, bottom)
-        ends.update(dict.fromkeys(live_out.difference(ends), bottom))
+        ends.update(dict.fromkeys(live_out.difference(live_below), bottom))
+        # The solver leaves out a block that nothing reaches.
+        live_below = (
+            live.before[name] if name in live.before else liveness.transfer(block, live_out)
+        )
         for position in reversed(block.positions):
             instruction = graph.function.instructions[position]
             if instruction.result is not None:

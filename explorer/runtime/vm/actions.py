@@ -18,7 +18,7 @@ from explorer.errors import RunError
 from explorer.runtime.conversion import match_cast
 from explorer.runtime.registry import call_registered
 from explorer.runtime.types import read_type
-from explorer.runtime.values import Ref, Value, Variant, make_tuple, printed_line
+from explorer.runtime.values import Ref, Value, Variant, make_tuple, print_values
 from explorer.runtime.vm import scalars
 from explorer.runtime.vm.bytecode import BytecodeFunction, Instruction
 
@@ -194,5 +194,5 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
         case "assert", message:
             return apply(lambda condition: _assert(condition, message))
         case "print", format:
-            return build(lambda values: machine.write_line(printed_line(values, format)))
+            return build(lambda values: print_values(values, format))
     return apply(scalars.meaning(opcode, *instruction.settings))

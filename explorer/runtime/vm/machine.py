@@ -167,10 +167,8 @@ class Machine:
         allocator: Allocator,
         call_depth: int = limits.CALL_DEPTH,
         probe: Probe | None = None,
-        write_line: Callable[[str], None] = print,
     ) -> None:
         self.kernel, self.allocator, self.probe = kernel, allocator, probe
-        self.write_line = write_line
         self.data = read_data(bytecode.data)
         self._codes = {function.name: Code(function, call_depth) for function in bytecode}
         for function in bytecode:

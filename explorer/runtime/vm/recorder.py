@@ -19,6 +19,7 @@ from explorer.limits import Stopped
 from explorer.runtime.allocator import Allocator
 from explorer.runtime.buffers import describe
 from explorer.runtime.invoker import owner, python_result
+from explorer.runtime.printing import collect_prints
 from explorer.runtime.values import Value, show
 from explorer.runtime.vm.actions import Action, Frame
 from explorer.runtime.vm.bytecode import BytecodeFunction
@@ -154,11 +155,10 @@ def record(
     recording = recorder.recording
     values = function.abi.values_of(deepcopy(args) if function.abi.written else args)
     bytecode = function.module.bytecode
-    machine = Machine(
-        bytecode, kernel, recorder, call_depth, recorder.probe, recording.output.append
-    )
+    machine = Machine(bytecode, kernel, recorder, call_depth, recorder.probe)
     try:
-        result = machine.runner(function.name)(values, recorder.stack)
+        with collect_prints() as recording.output:
+            result = machine.runner(function.name)(values, recorder.stack)
         recording.value = python_result(function.abi, result, values)
     except _Full:
         recording.truncated = True
