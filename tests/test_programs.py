@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tests.support import check_every_stage
 
-from explorer import Variant
+import explorer as ex
+from tests.support import assert_close, assert_stages
 
 X = np.float32([3, -1, 4, -1, 5])
 M = np.float32([[2, 1], [1, 3]])
@@ -68,7 +68,7 @@ def main(target: i64):
     return Nothing()
 """,
         24,
-        gives=Variant("Some", ((3, 8),)),
+        gives=ex.Variant("Some", ((3, 8),)),
     ),
     program(
         "newton",
@@ -241,7 +241,7 @@ def main(A: f32[n, n], b: f32[n]):
 """,
         M,
         np.float32([3, 4]),
-        gives=[1, 1],
+        gives=np.float32([1, 1]),
     ),
     program(
         "gradient descent on a record",
@@ -271,7 +271,7 @@ def main(xs: f32[t, d], w: f32[d, d]):
 """,
         np.float32([[1, -1], [0, 2], [-9, 0]]),
         M,
-        gives=([0, 11], 1),
+        gives=(np.float32([0, 11]), 1),
     ),
     program(
         "heat on a rod",
@@ -284,7 +284,7 @@ def main(u: f32[n], steps: i64):
 """,
         np.float32([0, 0, 16, 0, 0]),
         2,
-        gives=[1, 4, 6, 4, 1],
+        gives=np.float32([1, 4, 6, 4, 1]),
     ),
     program(
         "a size that is computed",
@@ -324,7 +324,7 @@ def main(x: f32[n]):
     return call_kernel(_keep, x, f32[k]) * 2
 """,
         X,
-        gives=[6, 8, 10],
+        gives=np.float32([6, 8, 10]),
     ),
     program(
         "sorting in place",
@@ -342,7 +342,7 @@ def main(x: f32[n]):
     return ordered, ordered[n // 2], abs(x)
 """,
         X,
-        gives=([1, 1, 3, 4, 5], 3, [3, 1, 4, 1, 5]),
+        gives=(np.float32([1, 1, 3, 4, 5]), 3, np.float32([3, 1, 4, 1, 5])),
     ),
     program(
         "a table filled in place",
@@ -358,7 +358,7 @@ def main(n: i64):
     return table
 """,
         8,
-        gives=[1, 1, 2, 3, 5, 8, 13, 21],
+        gives=np.int64([1, 1, 2, 3, 5, 8, 13, 21]),
     ),
     program(
         "edit distance",
@@ -396,7 +396,7 @@ def main(n: i64):
     return call_kernel_inplace(_running_sum, counts, 0, i32[4])
 """,
         37,
-        gives=[19, 37, 37, 37],
+        gives=np.int32([19, 37, 37, 37]),
     ),
     program(
         "hashing",
@@ -421,11 +421,16 @@ def main(points: f32[n, d], centres: f32[k, d]):
 """,
         np.float32([[0, 0], [0, 2], [8, 8], [10, 8]]),
         np.float32([[1, 1], [7, 7], [99, 99]]),
-        gives=[[0, 1], [9, 8], [0, 0]],
+        gives=np.float32([[0, 1], [9, 8], [0, 0]]),
     ),
 ]
 
 
 @pytest.mark.parametrize(("source", "args", "expected"), PROGRAMS)
 def test_every_stage_gives_the_result(source, args, expected):
-    check_every_stage(source, *args, expected=expected)
+    assert_stages(source, args, expected)
+
+
+@pytest.mark.parametrize(("source", "args", "expected"), PROGRAMS)
+def test_the_required_passes_alone_give_the_result(source, args, expected):
+    assert_close(ex.compile(source, ex.default_pipeline().only())(*args), expected)
