@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from explorer import ir
+from explorer.analysis.dependence import check_loop_kinds
 from explorer.analysis.inplace import check_consumed
 from explorer.errors import DiagnosticError
 from explorer.ir.graph import needs_statement
@@ -200,7 +201,4 @@ def verify(module: ir.Module, only: Iterable[str] | None = None) -> None:
         if isinstance(definition, ir.Function):
             check_consumed(definition, module)
         else:
-            with __import__("contextlib").suppress(ImportError):  # BRING-UP
-                __import__("explorer.analysis.dependence", fromlist=["x"]).check_loop_kinds(
-                    definition, module
-                )
+            check_loop_kinds(definition, module)

@@ -101,6 +101,8 @@ def _read_module(syntax: Syntax, globals: Globals, kernels: bool) -> ir.Module:
         (read_kernel if kernels or is_kernel(node) else read_function)(syntax, globals, node)
         for node in functions
     ]
+    docs = (ast.get_docstring(node) or "" for node in functions)
+    definitions = [ir.evolve(d, doc=doc) for d, doc in zip(definitions, docs, strict=True)]
     data = (*globals.linked_data.values(), *globals.own_data.values())
     return ir.Module((*globals.linked.values(), *definitions), data, syntax.source)
 

@@ -25,7 +25,7 @@ class _Different(Exception):
 
 @cache
 def _compared_fields(cls: type) -> tuple[str, ...]:
-    ignored = {"spans", "type", "name"} if cls in (Function, Kernel) else {"spans", "type"}
+    ignored = {"spans", "type", "name", "doc"} if cls in (Function, Kernel) else {"spans", "type"}
     return tuple(field.name for field in fields(cls) if field.name not in ignored)
 
 

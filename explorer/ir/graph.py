@@ -161,6 +161,7 @@ class Function(Expr):
     result_type: Type | None = None
     attrs: Attrs = NO_ATTRS
     name: str = ""
+    doc: str = ""
 
 
 def is_atom(expr: Expr) -> bool:

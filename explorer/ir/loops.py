@@ -170,6 +170,7 @@ class Kernel(Node):
     attrs: Attrs = NO_ATTRS
     name: str = ""
     packed: Prototype | None = None
+    doc: str = ""
 
     @property
     def interface(self) -> Prototype:

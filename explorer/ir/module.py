@@ -79,6 +79,10 @@ class Module(Node):
             raise UnknownFunction(f"the module has no function `{name}`", hint=hint)
         return self.functions[name]
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        hint = "write `ex.compile(module)(...)`, or `ex.interpret(module)(...)`"
+        raise DiagnosticError("a module is a program that has yet to be compiled", hint=hint)
+
     def __contains__(self, name: str) -> bool:
         return name in self.functions
 

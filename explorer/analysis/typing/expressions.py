@@ -289,6 +289,8 @@ class ExpressionInference(Inference):
             result = self._infer(operator, args, static)
         else:
             self._share_dtypes(operator, args)
+            if self.in_kernel:
+                self._close_lanes(operator, args)
             types = [self.unifier.resolve(arg.type) for arg in args]
             if all(map(self.unifier.is_known, types)):
                 result = self._infer(operator, self._resolved(args, types), static)
@@ -301,6 +303,14 @@ class ExpressionInference(Inference):
         return rebuilt(
             call, args=tuple(args), attrs=ir.Attrs(static) if static else call.attrs, type=result
         )
+
+    def _close_lanes(self, operator: ops.Operator, args: Sequence[ir.Expr]) -> None:
+        """A vector's dtype is never open, so a literal that goes into one is decided now."""
+        types = [self.unifier.head(arg.type) for arg in args]
+        if operator.name == "splat" or any(isinstance(type, ir.VectorType) for type in types):
+            for type in types:
+                if isinstance(type, Number) and type.solution is None:
+                    self._default(type)
 
     def _resolved(self, args: Sequence[ir.Expr], types: Sequence[ir.Type]) -> list[ir.Expr]:
         def resolved(arg: ir.Expr, type: ir.Type) -> ir.Expr:

@@ -1,0 +1,57 @@
+"""The language's names, for functions under `@ex.function` and `@ex.kernel`.
+
+    from explorer.lang import *
+
+Python evaluates a function's annotations and an editor looks for its names, so they have to
+exist. They do nothing: the compiler reads the function's source. `sum`, `max`, `map` and the other
+names that Python has already are left out of `*`; in compiled code they mean ours all the same.
+"""
+
+import builtins
+import typing
+
+from explorer import dtypes, ops
+from explorer.errors import DiagnosticError
+from explorer.frontend.linking import PRELUDE_NAMES
+from explorer.ir.loops import LOOP_KINDS
+from explorer.ir.printer.lines import FLAGS
+
+
+class _Name:
+    def __init__(self, name: str, doc: str = "") -> None:
+        self.name = name
+        self.__doc__ = doc
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __getitem__(self, arguments: object) -> "_Name":
+        return self
+
+    def __call__(self, *args: object, **kwargs: object) -> typing.Any:
+        raise DiagnosticError(
+            f"`{self.name}` belongs to compiled code, so Python cannot run it",
+            hint="use it inside a function that is decorated with `@ex.function` or `@ex.kernel`",
+        )
+
+
+def _mark(function: typing.Any) -> typing.Any:
+    """A decorator such as `@pure`, which the compiler finds in the source."""
+    return function
+
+
+_TYPES = (*dtypes.ALL, "Any", "Callable", "Ref", "handle", "T", "U", "T1", "T2")
+_SYNTAX = ("dataflow", "output", "grid", *LOOP_KINDS)
+_NAMES: dict[str, object] = {
+    **{name: _Name(name) for name in (*_TYPES, *_SYNTAX, *sorted(PRELUDE_NAMES))},
+    **{op.name: _Name(op.name, f"{op.usage}\n\n{op.doc}") for op in ops.operators()},
+    **dict.fromkeys(FLAGS, _mark),
+}
+
+__all__ = [name for name in _NAMES if not hasattr(builtins, name)]
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name not in _NAMES:
+        raise AttributeError(f"the language has no `{name}`")
+    return _NAMES[name]
