@@ -27,7 +27,7 @@ def workload(
     dtype: str = "f32",
     **sizes: int,
 ) -> Workload:
-    """`params` is like "x: m k, w: k n". The dimensions in `symbolic` are left open in the source."""
+    """`params` is like "x: m k, w: k n". The `symbolic` dimensions stay open in the source."""
     axes = {
         param.strip(): names.split() for param, names in (p.split(":") for p in params.split(","))
     }

@@ -35,7 +35,7 @@ def collapse(loop: ir.For, scope: Scope) -> ir.For | None:
         if not whole or scope.shape(node.buffer) != shape:
             return None
         sizes.append(dims.product(scope.shape(node.buffer)))
-        return ir.evolve(node, indices=(element,), flat=True)  # type: ignore[no-any-return]
+        return ir.evolve(node, indices=(element,), flat=True)
 
     body = tuple(ir.transform(statement, flattened) for statement in nest[-1].body)
     if not sizes or not ir.use_counts(body).keys().isdisjoint(variables):

@@ -11,6 +11,7 @@ expansion; a scratch buffer gains an axis in the same way.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from explorer import ir
@@ -32,7 +33,7 @@ from explorer.schedule.nests import (
 def distribute(loop: ir.For, scope: Scope, cuts: Sequence[int], keeper: int = 0) -> ir.Body:
     """Cut the body before the statements at `cuts`. Part number `keeper` keeps the variable."""
     ends = [0, *cuts, len(loop.body)]
-    parts = [loop.body[a:b] for a, b in zip(ends, ends[1:], strict=False)]
+    parts = [loop.body[a:b] for a, b in pairwise(ends)]
     if sum(map(bool, parts)) < 2:
         return (loop,)
     action = f"give the statements in `{loop.var.name}` loops of their own"

@@ -111,7 +111,7 @@ class _Copier:
         self.differing.discard(statement.var)
         for copy in self.copies:
             copy.fresh.discard(statement.var)
-        return ir.evolve(statement, body=self.jammed(statement.body))  # type: ignore[no-any-return]
+        return ir.evolve(statement, body=self.jammed(statement.body))
 
     def sharing_loads(self, run: ir.Body) -> ir.Body:
         """Copies of statements. If these write no memory, a load that they share comes first."""

@@ -1,4 +1,4 @@
-"""Marking how a loop is to run. The `vectorize` and `unroll` passes and the back end do the rest."""
+"""Marking how a loop is to run. The loop passes and the back end do the rest."""
 
 from explorer import ir
 from explorer.analysis.dependence import Scope, check_kind

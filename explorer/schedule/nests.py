@@ -57,7 +57,7 @@ def map_loops(
     def visit(statement: ir.Stmt) -> ir.Body | ir.Stmt:
         if isinstance(statement, ir.For) and (new := change(statement, scope)) is not None:
             return new
-        return map_bodies(statement, scope, lambda inner, within: map_loops(inner, within, change))  # type: ignore[no-any-return]
+        return map_bodies(statement, scope, lambda inner, within: map_loops(inner, within, change))
 
     return ir.map_sequence(body, visit)
 
@@ -115,7 +115,7 @@ def declared_in(root: ir.Node | ir.Body) -> set[ir.Var]:
     return {s.var for s in ir.statements(root) if isinstance(s, ir.Let | ir.For)}
 
 
-def has_effects(root: ir.Node | ir.Body) -> bool:
+def has_effects(root: ir.Node | Iterable[ir.Node]) -> bool:
     """Is there a call of a kernel or of C?"""
     return any(
         isinstance(node, ir.GlobalVar) or ir.op_name(node) == "call_extern"

@@ -158,7 +158,10 @@ class Schedule:
 
     @_primitive
     def vectorize(self, loop: str) -> None:
-        """Run neighbouring rounds as the lanes of a vector. Reductions and inner loops may be in it."""
+        """Run neighbouring rounds as the lanes of a vector.
+
+        The loop may be a reduction, and may hold loops that all lanes go round together.
+        """
         self._apply(self._loop(loop), marks.mark, "vectorized")
 
     @_primitive

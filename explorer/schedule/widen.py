@@ -44,8 +44,10 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
     varying = varying_variables(loop, scope)
     partials, totals, widened = [], [], {}
     for total, combine in {a.place: a.reduction for a in found if a.place in varying}.items():
-        first = ir.call("splat", _identity(str(combine), str(ir.dtype_of(total.type))), lanes=lanes)
-        partials.append(declare(f"{total.name}_lanes", first, loop.spans))
+        neutral = ir.call(
+            "splat", _identity(str(combine), str(ir.dtype_of(total.type))), lanes=lanes
+        )
+        partials.append(declare(f"{total.name}_lanes", neutral, loop.spans))
         widened[total] = partials[-1].var
         gathered = ir.call("reduce_lanes", widened[total], combine=combine, spans=loop.spans)
         value = ir.call(str(combine), total, gathered, spans=loop.spans)

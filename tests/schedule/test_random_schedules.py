@@ -104,11 +104,13 @@ def random_step(schedule, chance):
     loops = schedule.loops
     at = chance.randrange(len(loops))
     loop, neighbour = loops[at], loops[(at + 1) % len(loops)]
-    variables = ir.bound_vars(schedule.kernel)
+    variables = reversed(ir.bound_vars(schedule.kernel))  # parameters first
     buffers = [var.name for var in variables if isinstance(var.type, ir.BufferType)]
     buffer, scratch = chance.choice(buffers), chance.choice(buffers[4:] or buffers)
     factor = chance.choice([2, 3, 4, 16])
     nearby = loops[at : at + chance.choice([2, 3])]
+    if buffers[4:] and chance.random() < 0.25:
+        return chance.choice([("compute_at", scratch, loop), ("compute_inline", scratch)])
     return chance.choice(
         [
             ("split", loop, factor),
@@ -123,8 +125,6 @@ def random_step(schedule, chance):
             ("cache_read", buffer, chance.choice([loop, loop, None])),
             ("cache_write", buffer, loop),
             ("pack", buffer, loop),
-            ("compute_at", scratch, loop),
-            ("compute_inline", scratch),
         ]
     )
 
@@ -159,6 +159,37 @@ def check_random_schedule(body, seed, native):
     return applied, refused
 
 
+def random_kernel(chance):
+    """Two or three statements with random affine indices, all of them within bounds."""
+
+    def element(depth):
+        i, j = "i", "j" if depth else "1"
+        rows = [i, i, f"{i} + 1", f"{i} - 1", f"{i} // 2", f"{{m}} - {i}", "0"]
+        columns = [j, j, f"{j} + 1", f"{j} - 1", f"{j} % 2", f"{{n}} - {j}", "0"]
+        row, column = chance.choice(rows), chance.choice(columns)
+        return chance.choice([f"A[{row}, {column}]", f"B[{column}, {row}]", f"x[{column}]"])
+
+    def statement(depth):
+        guard = chance.choice(["", "", "", f"if {'ij'[depth]} > 2: ", f"if {element(depth)} > 0: "])
+        target = chance.choice([element(depth), element(depth), "t"])
+        update = chance.choice(["=", "+=", "+=", "*="])
+        return f"{guard}{target} {update} {element(depth)} + {chance.choice(['1', 't'])}"
+
+    lines = ["for i in range(1, {m} - 1):", "    t = i32(i)"]
+    lines += ["    " + statement(0) for _ in range(chance.randrange(2))]
+    lines += ["    for j in range(1, {n} - 1):"]
+    lines += ["        " + statement(1) for _ in range(chance.randrange(1, 3))]
+    lines += ["    C[i, 0] = t"] * chance.randrange(2)
+    return "".join(f"\n    {line}" for line in lines)
+
+
+def test_random_kernels_keep_their_results_too():
+    applied = Counter()
+    for seed in range(60):
+        applied += check_random_schedule(random_kernel(random.Random(seed)), seed, seed < 10)[0]
+    assert {"reorder", "vectorize", "parallel", "cache_write", "distribute"} <= set(applied)
+
+
 @pytest.mark.parametrize("name", KERNELS)
 def test_each_primitive_is_refused_or_keeps_the_result(name):
     applied, refused = Counter(), Counter()
@@ -169,3 +200,4 @@ def test_each_primitive_is_refused_or_keeps_the_result(name):
         refused += declined
     assert len(applied) >= 6
     assert refused
+    assert name != "blur" or {"compute_at", "compute_inline"} <= set(applied)

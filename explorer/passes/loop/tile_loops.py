@@ -62,4 +62,4 @@ def tile_loops(
         record(remarks if body else ())
         return body
 
-    return map_bodies(kernel, Scope.of(kernel), lambda body, scope: map_loops(body, scope, tile))  # type: ignore[no-any-return]
+    return map_bodies(kernel, Scope.of(kernel), lambda body, scope: map_loops(body, scope, tile))
