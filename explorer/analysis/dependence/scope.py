@@ -7,7 +7,7 @@ wrapping: the back end proves each access safe afresh.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -41,6 +41,32 @@ def _assigned(statement: ir.Stmt) -> frozenset[ir.Var]:
 def assigned_in(body: Iterable[ir.Stmt]) -> frozenset[ir.Var]:
     """The variables that these statements change."""
     return frozenset().union(*map(_assigned, body))
+
+
+@ir.memoized
+def _polynomial(expr: ir.Expr) -> tuple[Dim | None, frozenset[ir.Var]]:
+    """Like `ir.to_dim`, but it sees through vectors and checks. Also gives the variables."""
+    unknown = None, frozenset[ir.Var]()
+    if ir.dtype_of(expr.type) != "i64":
+        return unknown
+    if isinstance(expr, ir.Var):
+        return dims.of(expr), frozenset([expr])
+    if not isinstance(expr, ir.Call) or not expr.args:
+        return ir.to_dim(expr), frozenset()
+    name = ir.op_name(expr)
+    first, variables = _polynomial(expr.args[0])
+    if first is None:
+        return unknown
+    if name in dims.OPERATIONS:
+        second, more = _polynomial(expr.args[1])
+        if second is None or (name == "multiply" and _size(first) * _size(second) > 1024):
+            return unknown
+        return dims.OPERATIONS[name](first, second), variables | more
+    if name == "ramp":
+        return first + dims.of(lane(expr.attrs["lanes"])), variables
+    if name in ("negative", "splat", "checked"):
+        return -first if name == "negative" else first, variables
+    return unknown
 
 
 def constant_bound(dim: Dim | None) -> int | None:
@@ -101,7 +127,9 @@ class Scope:
         if not lets:
             return self
         changing = assigned_in(body).intersection(let.var for let in lets)
-        scope = replace(self, mutable=self.mutable | changing) if changing else self
+        if changing and changing not in self._inner:
+            self._inner[changing] = replace(self, mutable=self.mutable | changing)
+        scope = self._inner[changing] if changing else self
         for let in lets:
             if (
                 let.var not in changing
@@ -114,11 +142,19 @@ class Scope:
         return scope
 
     def inside(self, loop: ir.For) -> Scope:
-        start, stop, position = self.dim(loop.start), self.dim(loop.stop), dims.of(loop.var)
-        facts = [] if start is None or stop is None else [stop - 1 - start]
-        facts += [] if start is None else [position - start]
-        facts += [] if stop is None else [stop - 1 - position]
-        return self.given(*facts).entering(loop.body)
+        start, stop = self.dim(loop.start), self.dim(loop.stop)
+        if (key := (loop.var, start, stop)) not in self._inner:
+            position = dims.of(loop.var)
+            facts = [] if start is None or stop is None else [stop - 1 - start]
+            facts += [] if start is None else [position - start]
+            facts += [] if stop is None else [stop - 1 - position]
+            self._inner[key] = self.given(*facts)
+        return self._inner[key].entering(loop.body)
+
+    @cached_property
+    def _inner(self) -> dict[Hashable, Scope]:
+        """Passes walk into the same loops again and again; this lets them keep their proofs."""
+        return {}
 
     def assuming(self, condition: ir.Expr, holds: bool = True) -> Scope:
         return self.given(*self.consequences(condition, holds))
@@ -143,31 +179,23 @@ class Scope:
 
     def dim(self, expr: ir.Expr) -> Dim | None:
         """The polynomial of an i64 scalar or vector, or None if it is no index arithmetic."""
-        if isinstance(expr, ir.Constant):
-            return int(expr.value) if expr.type == ir.I64 else None
-        if ir.dtype_of(expr.type) != "i64":
+        written, variables = _polynomial(expr)
+        if written is None or not self.mutable.isdisjoint(variables):
             return None
-        if isinstance(expr, ir.Var):
-            if expr in self.mutable:
-                return None
-            return self.values.get(expr, dims.of(expr) if expr.type == ir.I64 else None)
-        name = ir.op_name(expr)
-        if not isinstance(expr, ir.Call) or not expr.args or name is None:
-            return None
-        if (first := self.dim(expr.args[0])) is None:
-            return None
-        if name in dims.OPERATIONS:
-            second = self.dim(expr.args[1])
-            if second is None or (name == "multiply" and _size(first) * _size(second) > 1024):
-                return None
-            return dims.OPERATIONS[name](first, second)
-        if name == "ramp":
-            return first + dims.of(lane(expr.attrs["lanes"]))
-        return {"negative": -first, "splat": first, "checked": first}.get(name)
+        if any(var.type != ir.I64 and var not in self.values for var in variables):
+            return None  # a vector whose lanes are not known
+        return self._resolved(written, variables)
+
+    def _resolved(self, dim: Dim, variables: Iterable[ir.Var]) -> Dim:
+        return (
+            dim
+            if self.values.keys().isdisjoint(variables)
+            else dims.substitute(dim, self.values.get)
+        )
 
     def shape(self, buffer: ir.Var) -> ir.Shape:
         assert isinstance(buffer.type, ir.BufferType)
-        return tuple(dims.substitute(extent, self.values.get) for extent in buffer.type.shape)
+        return tuple(self._resolved(dim, dims.variables(dim)) for dim in buffer.type.shape)
 
     def extent(self, loop: ir.For) -> Dim | None:
         """`stop - start`: the number of rounds, unless it is negative."""
@@ -177,7 +205,7 @@ class Scope:
         limit = dims.as_atom(stop)
         if start != 0 and isinstance(limit, dims.Apply) and limit.op == "minimum":
             return dims.minimum(limit.left - start, limit.right - start)  # this may show a bound
-        return stop - start
+        return stop if start == 0 else stop - start
 
     def consequences(self, condition: ir.Expr, holds: bool) -> list[Dim]:
         """What is not negative, if the condition is `holds`."""
