@@ -120,10 +120,9 @@ def _by_filter(g: np.ndarray, x: np.ndarray, shape: Any, stride: Any, padding: A
 
 
 def _framed(x: te.Tensor, padding: Any) -> te.Tensor:
-    """The padding is written out once, so that the inner loops need no test."""
     top, left = _pair("padding", padding, 0)
     widths = [(0, 0), (0, 0), (top, top), (left, left)]
-    return padded(x, widths, stored=True) if top or left else x
+    return padded(x, widths) if top or left else x
 
 
 def _fits(x: Shape, w: Shape, padding: Any) -> list[tuple[Dim, str]]:
@@ -157,7 +156,7 @@ def _by_input_loops(
         return te.if_then_else(in_rows & in_columns, g[b, f, row, column], 0)
 
     extents = [dims.maximum(shape[a] + w.shape[a] - 1, 0) for a in (2, 3)]
-    spread = te.compute((*g.shape[:2], *extents), spread_element, name="spread", stored=True)
+    spread = te.compute((*g.shape[:2], *extents), spread_element, name="spread")
     f, r, s = map(Axis, "frs", (w.shape[0], *w.shape[2:]))
     flipped = (w.shape[2] - 1 - dims.of(r), w.shape[3] - 1 - dims.of(s))
     return te.compute(

@@ -54,6 +54,8 @@ def _window(shape: Shape, axis: Any, start: Any, stop: Any, step: Any) -> dict[s
     axis = checks.one_axis("slice", axis, len(shape))
     extent, step = shape[axis], 1 if step is None else step
     _check_step(step)
+    # An extent such as `n + 2` comes from padding a real axis, so `n` is an extent too.
+    shape = (*shape, *(dim - max(dims.terms(dim).get((), 0), 0) for dim in shape))
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
     lower, upper = (start, stop) if step > 0 else (stop, start)
     if lower is not None:

@@ -133,7 +133,7 @@ def _pad(x: np.ndarray, pad_width: Any, mode: str, constant_values: Any) -> np.n
     return result
 
 
-def padded(x: te.Tensor, widths: Widths, fill: Any = 0, stored: bool = False) -> te.Tensor:
+def padded(x: te.Tensor, widths: Widths, fill: Any = 0) -> te.Tensor:
     def element(*index: ir.Var) -> Expr:
         inside: list[Expr] = []
         for i, extent, (low, high) in zip(index, x.shape, widths, strict=True):
@@ -145,7 +145,7 @@ def padded(x: te.Tensor, widths: Widths, fill: Any = 0, stored: bool = False) ->
 
     requires = [(width, _NEGATIVE_WIDTH) for pair in widths for width in pair]
     shape = _padded_shape(x.shape, widths)
-    return te.compute(shape, element, name="padded", stored=stored, requires=requires)
+    return te.compute(shape, element, name="padded", requires=requires)
 
 
 def _pad_gradient(_: ir.BlockBuilder, node: ir.Call, y: Expr, g: Expr) -> Adjoints:

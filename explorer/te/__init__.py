@@ -1,5 +1,89 @@
-"""Tensor expressions: say what each element is, and get a kernel."""
+"""Tensor expressions: say what each element is, and get a kernel.
 
-from explorer.te.tensors import Tensor, compute, if_then_else, placeholder, reduce_axis
+    n = te.size_var("n")
+    A = te.placeholder((n, 8), name="A")
+    k = te.reduce_axis(8, name="k")
+    B = te.compute((n,), lambda i: te.sum(te.exp(A[i, k]), axis=k), name="B")
+    module = te.create_kernel([A, B], name="row_sums")
 
-__all__ = ["Tensor", "compute", "if_then_else", "placeholder", "reduce_axis"]
+Python's arithmetic and `<`, `<=`, `>` and `>=` build formulas. For `==`, write `te.equal(a, b)`.
+Every operator that kernels have is here under its own name: `te.exp`, `te.maximum` and so on.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from explorer import ir
+from explorer.ir import Expr, size_var
+from explorer.ir.signatures import SIGNATURES
+from explorer.te.kernels import create_kernel
+from explorer.te.tensors import (
+    Axis,
+    Tensor,
+    compute,
+    if_then_else,
+    placeholder,
+    reduce,
+    reduce_axis,
+    scalar,
+)
+
+__all__ = [
+    "Tensor",
+    "cast",
+    "compute",
+    "const",
+    "create_kernel",
+    "if_then_else",
+    "max",
+    "min",
+    "placeholder",
+    "prod",
+    "reduce_axis",
+    "size_var",
+    "sum",
+    "where",
+]
+
+
+def sum(value: Any, axis: Axis | Iterable[Axis]) -> Expr:
+    """The sum of `value` over one reduction axis, or several, in its own dtype."""
+    return reduce("add", value, axis)
+
+
+def prod(value: Any, axis: Axis | Iterable[Axis]) -> Expr:
+    return reduce("multiply", value, axis)
+
+
+def max(value: Any, axis: Any) -> Expr:
+    """The largest `value` over reduction axes. Given a second value instead, the larger one."""
+    return _extreme("maximum", value, axis)
+
+
+def min(value: Any, axis: Any) -> Expr:
+    return _extreme("minimum", value, axis)
+
+
+def _extreme(combine: str, value: Any, axis: Any) -> Expr:
+    reduces = isinstance(axis, Iterable) or (isinstance(axis, Axis) and axis.is_reduction)
+    return reduce(combine, value, axis) if reduces else ir.call(combine, value, axis)
+
+
+def where(condition: Any, then: Any, otherwise: Any) -> Expr:
+    """The same as `if_then_else`: `where(i > 0, A[i - 1], 0)` never reads `A[-1]`."""
+    return if_then_else(condition, then, otherwise)
+
+
+def cast(value: Any, dtype: str) -> Expr:
+    return ir.call("cast", scalar(value), dtype=dtype)
+
+
+def const(value: bool | int | float, dtype: str | None = None) -> Expr:
+    return scalar(value, dtype)
+
+
+def __getattr__(name: str) -> Callable[..., Expr]:
+    if not getattr(SIGNATURES.get(name), "in_kernels", False):
+        raise AttributeError(f"module 'explorer.te' has no attribute '{name}'")
+    return partial(ir.call, name)

@@ -7,7 +7,7 @@ nothing about loops or memory: `lowering.py` decides those.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -32,8 +32,6 @@ class Tensor:
     shape: Shape
     axes: tuple[Axis, ...] = ()
     body: Expr | None = None
-    # It gets a buffer and a loop nest of its own, and is never computed where it is read.
-    stored: bool = False
     # Each dimension here must be at least 0 when the kernel runs, or the message is raised.
     requires: tuple[tuple[Dim, str], ...] = ()
     spans: Spans = field(default=(), kw_only=True)
@@ -74,10 +72,11 @@ class Axis(Var):
 
     start: Dim
     stop: Dim
+    is_reduction: bool
 
-    def __init__(self, name: str, stop: Dim, start: Dim = 0) -> None:
+    def __init__(self, name: str, stop: Dim, start: Dim = 0, is_reduction: bool = False) -> None:
         super().__init__(name, ir.I64)
-        self.__dict__.update(start=start, stop=stop)
+        self.__dict__.update(start=start, stop=stop, is_reduction=is_reduction)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -193,14 +192,13 @@ def compute(
     formula: Callable[..., Any],
     name: str = "out",
     *,
-    stored: bool = False,
     requires: Iterable[tuple[Dim, str]] = (),
 ) -> Tensor:
     """A tensor whose element at `(i, j, ...)` is `formula(i, j, ...)`."""
     extents = _shape(shape)
     axes = _axes_for(formula, extents, name)
     body = scalar(formula(*axes))
-    return Tensor(name, str(ir.dtype_of(body.type)), extents, axes, body, stored, tuple(requires))
+    return Tensor(name, str(ir.dtype_of(body.type)), extents, axes, body, tuple(requires))
 
 
 def scatter_add(
@@ -209,13 +207,13 @@ def scatter_add(
     """Zeros, to which each element `source[i]` is added at the index `target(*i)`."""
     axes = axes_over(source.shape)
     body = Scatter(axes, tuple(map(_index, target(*axes))), source[axes])
-    return Tensor(name, source.dtype, shape, axes_over(shape), body, stored=True)
+    return Tensor(name, source.dtype, shape, axes_over(shape), body)
 
 
 def reduce_axis(extent: Extent | tuple[Extent, Extent], name: str = "k") -> Axis:
     """An index to reduce over: up to `extent`, or over a pair `(start, stop)`."""
     start, stop = extent if isinstance(extent, tuple | list) else (0, extent)
-    return Axis(name, _dim(stop), _dim(start))
+    return Axis(name, _dim(stop), _dim(start), is_reduction=True)
 
 
 def reduce(combine: str, value: Any, axis: Axis | Iterable[Axis], careful: bool = False) -> Expr:
@@ -234,14 +232,14 @@ def if_then_else(condition: Any, then: Any, otherwise: Any) -> Expr:
     return ir.Select(typed.args[0], typed.args[1], typed.args[2], type=typed.type)
 
 
-def dependencies(outputs: Iterable[Tensor]) -> list[Tensor]:
-    """`outputs` and all that they read, each after its own inputs."""
+def dependencies(outputs: Iterable[Tensor], known: Container[Tensor] = ()) -> list[Tensor]:
+    """`outputs` and all that they read, each after its own inputs. `known` ones are left out."""
     order: dict[Tensor, None] = {}
     stack = [(tensor, False) for tensor in reversed(list(outputs))]
     while stack:
         tensor, ready = stack.pop()
         if ready:
             order[tensor] = None
-        elif tensor not in order:
+        elif tensor not in order and tensor not in known:
             stack += [(tensor, True), *((item, False) for item in reversed(tensor.inputs))]
     return list(order)

@@ -1,0 +1,153 @@
+"""A few operators cut loose from their program, so that equal ones can share a kernel."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from explorer import ir, ops, te
+from explorer.ir import Dim, Expr, Var, dims
+from explorer.ir.substitution import substitute_attr
+from explorer.source import Spans, join_spans
+from explorer.te.kernels import build_kernel, sizes_used
+from explorer.te.tensors import dependencies
+
+
+@dataclass(frozen=True)
+class Computation:
+    """Calls of operators, each on the inputs, on scalar constants or on earlier calls.
+
+    Two have the same `key` if they differ only in names and spans.
+    """
+
+    bindings: tuple[ir.Binding, ...]
+    results: tuple[Expr, ...]
+    inputs: tuple[Expr, ...]
+    sizes: tuple[Var, ...]  # the symbolic dimensions
+    key: Hashable
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        values = (*self.sizes, *self.inputs, *(binding.var for binding in self.bindings))
+        return tuple(getattr(value, "name", "") for value in values)
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """A kernel, and which of its computation's sizes and inputs it takes, in that order."""
+
+    kernel: ir.Kernel
+    sizes: tuple[int, ...]
+    inputs: tuple[int, ...]
+
+
+@cache
+def _numbered_size(number: int) -> Dim:
+    return dims.of(ir.size_var(f"size{number}"))
+
+
+def _is_scalar_constant(value: Expr) -> bool:
+    return isinstance(value, ir.Constant) and not value.value.ndim
+
+
+def computation(bindings: Sequence[ir.Binding], results: Sequence[Expr]) -> Computation:
+    sizes: dict[Var, Dim] = {}
+    inputs: dict[Expr, int] = {}
+    steps: dict[Expr, int] = {}
+
+    def size(var: Var) -> Dim:
+        return sizes.setdefault(var, _numbered_size(len(sizes)))
+
+    def operand(value: Expr) -> Hashable:
+        if value in steps:
+            return steps[value]
+        if _is_scalar_constant(value):
+            return value
+        return inputs.setdefault(value, len(inputs)), substitute_attr(value.type, size)
+
+    key: list[Hashable] = []
+    for binding in bindings:
+        node = binding.value
+        assert isinstance(node, ir.Call)
+        # The `repr` tells 0.0 from -0.0, and 1 from 1.0.
+        attrs = repr(substitute_attr(tuple(node.attrs.values()), size))
+        key.append((node.callee, tuple(map(operand, node.args)), attrs))
+        steps[binding.var] = len(steps)
+    key += map(operand, results)
+    return Computation(tuple(bindings), tuple(results), tuple(inputs), tuple(sizes), tuple(key))
+
+
+def _is_temporary(name: str) -> bool:
+    return name in ("", "_") or (name[0] == "t" and name[1:].isdigit())
+
+
+def _tensors(
+    work: Computation, spans: Sequence[Spans], sizes: dict[Var, Dim]
+) -> tuple[list[te.Tensor], list[te.Tensor]]:
+    """The tensor expressions of the inputs and of the results."""
+    tensors: dict[Expr, te.Tensor] = {}
+    for value in work.inputs:
+        type = substitute_attr(value.type, sizes.get)
+        tensors[value] = te.placeholder(
+            type.shape, type.dtype, getattr(value, "name", "") or "data"
+        )
+    placeholders, labelled = list(tensors.values()), set(tensors.values())
+
+    def tensor_for(value: Any) -> te.Tensor:
+        if value not in tensors:
+            tensors[value] = te.compute((), lambda: value)
+        return tensors[value]
+
+    for binding, place in zip(work.bindings, spans, strict=True):
+        node = binding.value
+        assert isinstance(node, ir.Call)
+        compute = ops.operator(str(ir.op_name(node))).compute
+        assert compute is not None
+        attrs = {key: substitute_attr(value, sizes.get) for key, value in node.attrs.items()}
+        tensors[binding.var] = result = compute(*map(tensor_for, node.args), **attrs)
+        for tensor in dependencies([result], known=labelled):
+            tensor.spans = place
+            labelled.add(tensor)
+        if result.name in ("value", "out") or (
+            result.name == "acc" and not _is_temporary(binding.var.name) and _reduces(node)
+        ):
+            result.name = binding.var.name.lstrip("_") or "value"
+    results: list[te.Tensor] = []
+    for result in map(tensor_for, work.results):
+        if result.body is None or result in results:  # each output needs a buffer of its own
+            result = _copy(result)
+        results.append(result)
+    return placeholders, results
+
+
+def _reduces(node: ir.Call) -> bool:
+    return ops.operator(str(ir.op_name(node))).kind is ops.Kind.REDUCTION
+
+
+def _copy(tensor: te.Tensor) -> te.Tensor:
+    return te.compute(tensor.shape, lambda *i: tensor[i])
+
+
+def implement(work: Computation, name: str, spans: Sequence[Spans]) -> Implementation:
+    """Make the kernel. `spans` has the places that each of the operators stands for."""
+    names, whole = ir.NameSupply(), join_spans(*spans)
+    sizes = [ir.size_var(names.fresh(size.name)) for size in work.sizes]
+    placeholders, results = _tensors(
+        work, spans, {old: dims.of(new) for old, new in zip(work.sizes, sizes, strict=True)}
+    )
+    # An operand that only lends its shape, as in `zeros_like(x)`, is not passed.
+    needed = dependencies(results)
+    read = set(needed)
+    inputs = [n for n, tensor in enumerate(placeholders) if tensor in read]
+    arguments: dict[te.Tensor, Var] = {}
+    for tensor in (placeholders[n] for n in inputs):
+        type = (ir.BufferType if tensor.shape else ir.TensorType)(tensor.dtype, tensor.shape)
+        arguments[tensor] = Var(names.fresh(tensor.name), type, spans=whole)
+    for tensor in results:
+        type = ir.BufferType(tensor.dtype, tensor.shape)
+        arguments[tensor] = Var(names.fresh("out"), type, spans=whole)
+    wanted = set(sizes_used(needed)) - set(ir.signature_dims(arguments.values()))
+    given = [n for n, size in enumerate(sizes) if size in wanted]
+    params = [*(sizes[n] for n in given), *arguments.values()]
+    kernel = build_kernel(name, params, arguments, whole, writes_all=True)
+    return Implementation(kernel, tuple(given), tuple(inputs))

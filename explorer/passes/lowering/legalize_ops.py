@@ -1,0 +1,224 @@
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from explorer import ir, limits, ops
+from explorer.ir import Expr, Var, dims
+from explorer.ir.types import readable_dims
+from explorer.passes.base import module_pass
+from explorer.passes.lowering._computation import (
+    Computation,
+    Implementation,
+    computation,
+    implement,
+)
+from explorer.passes.remarks import remark
+from explorer.source import Source, join_spans
+
+_REMEMBERED_KERNELS = 1024
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A binding that will call a kernel. `values` replace a fused function's own variables."""
+
+    binding: ir.Binding
+    work: Computation
+    name: str
+    values: dict[Expr, Expr]
+
+
+@module_pass(level="lowering", required=True)
+def legalize_ops(module: ir.Module) -> ir.Module:
+    """Turn each tensor operator, and each fused group of them, into a kernel of loops.
+
+    Before:
+        def main(x: f32[n], y: f32[n]):
+            z = x + y
+            return z
+
+    After:
+        @kernel
+        @attrs(writes_all=True)
+        def _add(x: f32[n], y: f32[n], out: f32[n]):
+            for i in range(n):
+                out[i] = x[i] + y[i]
+
+        def main(x: f32[n], y: f32[n]):
+            z = call_kernel(_add, (x, y), f32[n])
+            return z
+
+    Each operator says what one element of its result is, and the loops compute that for every
+    element. `call_kernel` is as pure as the operator was, because the only buffers that the kernel
+    writes are new. Equal computations share one kernel. Arithmetic on scalars stays as it is: the
+    VM does it in less time than a kernel takes to start.
+    """
+    functions = [d for d in module.definitions if isinstance(d, ir.Function)]
+    groups = {f.name: work for f in functions if (work := _fused_work(f)) is not None}
+    sites = {f.name: _sites(f, module, groups) for f in functions if f.name not in groups}
+    # A group that is exported, or passed around as a value, stays as a function around its kernel.
+    wanted = _mentioned_as_values(functions) if groups else set()
+    for function in functions:
+        if function.name in groups and (function.name in wanted or ir.is_exported(function)):
+            sites[function.name] = [_whole_site(function, groups[function.name])]
+    if not groups and not any(sites.values()):
+        return module
+
+    survivors = [d for d in module.definitions if d.name in sites or d.name not in groups]
+    kernels = _kernels([site for found in sites.values() for site in found], survivors, module)
+    placed: set[str] = set()
+    definitions: list[ir.Definition] = []
+    for definition in survivors:
+        if isinstance(definition, ir.Function) and (found := sites[definition.name]):
+            calls = {}
+            for site in found:
+                made = kernels[site.work.key]
+                calls[site.binding.var] = _call(site, made)
+                if not _is_arithmetic(made.kernel):
+                    _explain(site, made.kernel, made.kernel.name in placed, definition)
+                    definitions += [made.kernel] * (made.kernel.name not in placed)
+                    placed.add(made.kernel.name)
+            if definition.name in groups:
+                body = ir.Block((found[0].binding,), found[0].binding.var)
+                definition = ir.with_attr(ir.evolve(definition, body=body), "fused", None)
+            definition = _with_values(definition, calls)
+        definitions.append(definition)
+    return module.with_definitions(definitions)
+
+
+def _loop_form(value: Expr) -> ops.Operator | None:
+    name = ir.op_name(value)
+    return ops.operator(name) if name is not None and ops.operator(name).compute else None
+
+
+@ir.memoized
+def _fused_work(function: ir.Function) -> Computation | None:
+    """What a `@fused` function computes, if it holds only operators that have loop forms."""
+    if not function.attrs.get("fused"):
+        return None
+    bindings, results = list(function.body.flat_bindings()), [function.body.result]
+    if bindings and bindings[-1].var is results[0] and isinstance(bindings[-1].value, ir.Tuple):
+        packed = bindings[-1].value
+        if packed.spelling == "tuple" and len(packed.fields) > 1:
+            bindings, results = bindings[:-1], list(packed.fields)
+    plain = all(isinstance(result.type, ir.TensorType) for result in results)
+    if not (plain and bindings and all(_loop_form(binding.value) for binding in bindings)):
+        return None
+    work = computation(bindings, results)
+    given = {*function.params, *ir.signature_dims(function.params)}
+    return work if given.issuperset(work.sizes) else None
+
+
+def _sites(function: ir.Function, module: ir.Module, groups: dict[str, Computation]) -> list[_Site]:
+    found = []
+    for binding in ir.all_bindings(function):
+        limits.poll()
+        match binding.value:
+            case ir.Call(ir.GlobalVar(name), args) if name in groups:
+                group = module[name]
+                found.append(_Site(binding, groups[name], name, _passed(group.params, args)))
+            case ir.Call(ir.Op(name)) if operator := _loop_form(binding.value):
+                if operator.kind is not ops.Kind.ELEMENTWISE or not ir.is_scalar(binding.var.type):
+                    found.append(_Site(binding, computation([binding], [binding.var]), name, {}))
+    return found
+
+
+def _whole_site(function: ir.Function, work: Computation) -> _Site:
+    result = function.body.result
+    binding = ir.Binding(Var("", result.type), result, spans=function.spans)
+    return _Site(binding, work, function.name, {})
+
+
+def _passed(params: Sequence[Var], args: Sequence[Expr]) -> dict[Expr, Expr]:
+    """What each parameter and dimension of a function is, in the terms of one call."""
+    values: dict[Expr, Expr] = {}
+    for param, arg in zip(params, args, strict=True):
+        pairs = zip(readable_dims(param.type), readable_dims(arg.type), strict=False)
+        for (own, _, _), (actual, _, _) in pairs:
+            if (size := dims.as_var(own)) is not None and size not in values:
+                values[size] = ir.from_dim(actual)
+        values[param] = arg
+    return values
+
+
+def _mentioned_as_values(functions: Sequence[ir.Function]) -> set[str]:
+    mentions: Counter[str] = Counter()
+    for node in ir.post_order(f for f in functions if _fused_work(f) is None):
+        if isinstance(node, ir.GlobalVar):
+            mentions[node.name] += 1
+        elif isinstance(node, ir.Call) and isinstance(node.callee, ir.GlobalVar):
+            mentions[node.callee.name] -= 1
+    return set(+mentions)
+
+
+def _kernels(
+    sites: Sequence[_Site], definitions: Sequence[ir.Definition], module: ir.Module
+) -> dict[Hashable, Implementation]:
+    """One kernel for each distinct computation, with the spans of all that share it."""
+    sharing: dict[Hashable, list[_Site]] = {}
+    for site in sites:
+        sharing.setdefault(site.work.key, []).append(site)
+    names = ir.NameSupply(definition.name for definition in definitions)
+    remembered = _remembered(module.source or module)
+    kernels = {}
+    for key, (first, *others) in sharing.items():
+        limits.poll()
+        columns = zip(*(site.work.bindings for site in (first, *others)), strict=True)
+        spans = tuple(join_spans(*(b.value.spans or b.spans for b in c)) for c in columns)
+        name = names.fresh(f"_{first.name.lstrip('_')}")
+        wording = (key, name, spans, first.work.names)
+        if wording not in remembered:
+            if len(remembered) > _REMEMBERED_KERNELS:
+                remembered.clear()
+            remembered[wording] = implement(first.work, name, spans)
+        kernels[key] = remembered[wording]
+    return kernels
+
+
+@ir.memoized
+def _remembered(source: Source | ir.Module) -> dict[Hashable, Implementation]:
+    """The kernels made from one text. Given the same object again, later passes do no work."""
+    return {}
+
+
+def _is_arithmetic(kernel: ir.Kernel) -> bool:
+    """Does it only work out one scalar from others, as `ones_like(loss)` does?"""
+    match kernel.body:
+        case [ir.Store(_, (), value)]:
+            nodes = ir.post_order(value)
+            return all(
+                isinstance(node, Var | ir.Constant | ir.Op)
+                or (isinstance(node, ir.Call) and _loop_form(node))
+                for node in nodes
+            ) and not ir.signature_dims(kernel.params)
+    return False
+
+
+def _call(site: _Site, made: Implementation) -> Expr:
+    work, kernel, type = site.work, made.kernel, ir.type_of(site.binding.var)
+    own = [*(work.sizes[n] for n in made.sizes), *(work.inputs[n] for n in made.inputs)]
+    args = [site.values.get(value, value) for value in own]
+    if _is_arithmetic(kernel):
+        value = cast(ir.Store, kernel.body[0]).value
+        return ir.substitute(value, dict(zip(kernel.params, args, strict=False)))
+    out = type.fields if isinstance(type, ir.TupleType) else (type,)
+    spans = site.binding.value.spans
+    return ir.call("call_kernel", ir.GlobalVar(kernel.name), *args, out=out, spans=spans)
+
+
+def _with_values(function: ir.Function, values: dict[Var, Expr]) -> ir.Function:
+    def replace(node: ir.Node) -> ir.Node | None:
+        if isinstance(node, ir.Binding) and node.var in values:
+            return ir.evolve(node, value=values[node.var])
+        return None
+
+    return ir.transform(function, replace)
+
+
+def _explain(site: _Site, kernel: ir.Kernel, shared: bool, function: ir.Function) -> None:
+    if shared:
+        rule, text = "share_kernel", f"`{kernel.name}` computes the same as `{site.name}` here"
+    else:
+        rule, text = "make_kernel", f"`{site.name}` became the loops of `{kernel.name}`"
+    remark(rule, text, site.binding, function=function.name)

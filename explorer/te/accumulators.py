@@ -1,0 +1,81 @@
+"""The statements that start, update and finish a reduction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer import dtypes, ir
+from explorer.ir import Dim, Expr, Var, call
+from explorer.source import Spans
+from explorer.te.scopes import Scope
+
+# Each addition loses a little of the smaller number. Up to this many, that does not matter.
+SHORT_SUM = 4096
+BLOCK = 256  # how many f64 numbers are added plainly, before their sum is added carefully
+
+
+def identity(combine: str, dtype: str) -> ir.Constant:
+    """The value that leaves any other as it is."""
+    numpy_dtype = dtypes.NUMPY[dtype]
+    if combine in ("maximum", "argmax", "minimum", "argmin"):
+        if dtype in dtypes.INTEGERS:
+            ends = np.iinfo(numpy_dtype).min, np.iinfo(numpy_dtype).max
+        else:
+            ends = (-np.inf, np.inf) if dtype in dtypes.FLOATS else (False, True)  # type: ignore[assignment]
+        return ir.const(ends["min" in combine], dtype)
+    if combine == "bitwise_and":
+        return ir.const(~np.zeros((), numpy_dtype))
+    return ir.const(combine == "multiply", dtype)
+
+
+def is_long(count: Dim) -> bool:
+    return not isinstance(count, int) or count > SHORT_SUM
+
+
+@dataclass
+class Accumulator:
+    """A running result in one variable, which may be wider than the values that it combines."""
+
+    combine: str
+    var: Var
+    spans: Spans
+
+    def update(self, scope: Scope, value: Expr, position: Dim) -> None:
+        if value.type != self.var.type:
+            value = call("cast", value, dtype=ir.dtype_of(self.var.type))
+        scope.assign(self.var, call(self.combine, self.var, value), self.spans)
+
+
+@dataclass
+class BestPlace(Accumulator):
+    """The position of the best value so far. The first NaN beats everything."""
+
+    best: Var
+
+    def update(self, scope: Scope, value: Expr, position: Dim) -> None:
+        better = value > self.best if self.combine == "argmax" else value < self.best
+        if ir.dtype_of(value.type) in dtypes.FLOATS:
+            better = better | (call("isnan", value) & ~call("isnan", self.best))
+        arm = Scope(scope)
+        arm.assign(self.best, value, self.spans)
+        arm.assign(self.var, ir.from_dim(position), self.spans)
+        better = ir.inherit_spans(better, self.spans)
+        scope.items.append(ir.Branch(better, arm.finish(), spans=self.spans))
+
+
+@dataclass
+class CompensatedSum(Accumulator):
+    """Neumaier's sum: what each addition rounds away is found exactly, and kept in `lost`."""
+
+    lost: Var
+
+    def update(self, scope: Scope, value: Expr, position: Dim) -> None:
+        total, after = self.var, self.var + value
+        larger = call("abs", total) >= call("abs", value)
+        error = call("where", larger, total - after + value, value - after + total)
+        scope.assign(self.lost, self.lost + error, self.spans)
+        scope.assign(total, after, self.spans)
+
+    def corrected(self) -> Expr:
+        """After an infinity, `lost` is NaN and means nothing."""
+        return call("where", call("isfinite", self.var), self.var + self.lost, self.var)

@@ -1,0 +1,400 @@
+"""From tensor expressions to loops.
+
+The loops of an output are opened, and its formula is written inside them. Each tensor that the
+formula reads is computed on demand, by three rules:
+
+1. An element is computed in the outermost loop that fixes its index. So a row's maximum is found
+   once for the row, before the loop over its columns.
+2. If an earlier loop has been through the same elements, that loop keeps them in a buffer. So
+   softmax takes each `exp` once.
+3. An element that would be computed again in each round of a loop that it does not depend on
+   gets a buffer and a loop nest of its own.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from explorer import ir, limits
+from explorer.ir import Dim, Expr, Shape, Var, dims
+from explorer.source import Spans
+from explorer.te.accumulators import (
+    BLOCK,
+    Accumulator,
+    BestPlace,
+    CompensatedSum,
+    identity,
+    is_long,
+)
+from explorer.te.scopes import Choice, Scope
+from explorer.te.signs import at_least_zero
+from explorer.te.tensors import Axis, Read, Reduce, Scatter, Tensor, dependencies
+
+Index = tuple[Dim, ...]
+Places = Mapping[Var, Dim]  # the value of each axis of a formula
+
+_MAX_COPIES = 8  # of one formula in a kernel; more could multiply from tensor to tensor
+_MAX_DEPTH = 100  # of formulas inside formulas
+
+
+@dataclass
+class _Element:
+    """An element that was computed: where, at which index, and the expression that holds it."""
+
+    scope: Scope
+    index: Index
+    value: Expr
+
+
+def lower(
+    arguments: Mapping[Tensor, Var], sizes: Iterable[Var], spans: Spans = (), fuse: bool = True
+) -> ir.Body:
+    """The statements that fill the buffers of the computed tensors among `arguments`.
+
+    A placeholder's variable is a buffer, or a scalar. Without `fuse`, every tensor has its own nest.
+    """
+    return _Lowering(arguments, sizes, spans, fuse).run()
+
+
+class _Lowering:
+    def __init__(
+        self, arguments: Mapping[Tensor, Var], sizes: Iterable[Var], spans: Spans, fuse: bool
+    ) -> None:
+        self.fuse = fuse
+        self.root = Scope(spans=spans)
+        self.names = ir.NameSupply(var.name for var in (*arguments.values(), *sizes))
+        self.extents = list(
+            dict.fromkeys(d for t in arguments for d in t.shape if type(d) is not int)
+        )
+        self.ready = {t: var for t, var in arguments.items() if t.body is None}
+        self.unwritten = {t: var for t, var in arguments.items() if t.body is not None}
+        self.computed: dict[Tensor, list[_Element]] = {}
+        self.kept: dict[Tensor, tuple[Scope, Index, Var]] = {}
+        self.declared: dict[Var, Scope] = {}  # the variables that indices are made of
+
+    def run(self) -> ir.Body:
+        tensors = dependencies(self.unwritten)
+        self.check_requirements(tensors)
+        depth: dict[Tensor, int] = {}
+        for tensor in tensors:
+            limits.poll()
+            depth[tensor] = 1 + max((depth[item] for item in tensor.inputs), default=0)
+            apart = isinstance(tensor.body, Scatter) or not self.fuse or depth[tensor] > _MAX_DEPTH
+            if apart and tensor not in self.ready:
+                self.write([tensor])
+                depth[tensor] = 0
+        # The last output goes first, since its loops may well pass through the others.
+        for tensor in reversed(tensors):
+            if tensor in self.unwritten and not self.store_in_passing(tensor):
+                self.write([t for t in tensors if t in self.unwritten and t.shape == tensor.shape])
+        return self.root.finish()
+
+    def check_requirements(self, tensors: Sequence[Tensor]) -> None:
+        seen: set[Dim] = set()
+        for tensor in tensors:
+            for margin, message in tensor.requires:
+                if margin not in seen and not at_least_zero(margin, self.extents):
+                    seen.add(margin)
+                    holds = ir.call("greater_equal", ir.from_dim(margin), 0, spans=tensor.spans)
+                    self.root.items.append(ir.Assert(holds, message, spans=tensor.spans))
+
+    def write(self, tensors: Sequence[Tensor]) -> None:
+        """Fill the buffers of some tensors of one shape, in one loop nest."""
+        last = tensors[-1]
+        for tensor in tensors:
+            if tensor not in self.unwritten:
+                self.unwritten[tensor] = self.alloc(self.root, tensor, tensor.shape)
+        buffers = {tensor: self.unwritten.pop(tensor) for tensor in tensors}
+        if isinstance(last.body, Scatter):
+            self.scatter(last, last.body, buffers[last])
+        elif 0 not in last.shape:
+            scope, index = self.open(self.root, last.axes, last.spans)
+            for tensor in tensors:
+                self.hoist(tensor.body, dict(zip(tensor.axes, index, strict=True)), scope, set())
+            for tensor in tensors:
+                if not self.store_in_passing(tensor, buffers[tensor]):
+                    value = self.known(tensor, index, scope) or self.define(tensor, index, scope)
+                    _store(scope, buffers[tensor], index, value, tensor.spans)
+            scope.close(self.root)
+        self.ready.update(buffers)
+
+    def store_in_passing(self, tensor: Tensor, buffer: Var | None = None) -> bool:
+        """If a finished nest has computed every element of an output, let it store them too."""
+        for element in self.computed.get(tensor, ()):
+            loops = [scope for scope in element.scope.outwards() if scope is not self.root]
+            free = _covered_axes(tensor.shape, element.index, loops)
+            if free is not None and all(n == 1 or a in free for a, n in enumerate(tensor.shape)):
+                self.ready[tensor] = buffer = buffer or self.unwritten.pop(tensor)
+                _store(element.scope, buffer, element.index, element.value, tensor.spans)
+                return True
+        return False
+
+    def scatter(self, tensor: Tensor, body: Scatter, buffer: Var) -> None:
+        scope, index = self.open(self.root, tensor.axes, tensor.spans)
+        _store(scope, buffer, index, identity("add", tensor.dtype), tensor.spans)
+        scope.close(self.root)
+        scope, index = self.open(self.root, body.axes, tensor.spans)
+        places: Places = dict(zip(body.axes, index, strict=True))
+        target = tuple(self.index(item, places, scope, tensor) for item in body.indices)
+        total = _load(buffer, target, tensor.spans) + self.emit(body.value, places, scope, tensor)
+        _store(scope, buffer, target, ir.inherit_spans(total, tensor.spans), tensor.spans)
+        scope.close(self.root)
+
+    def alloc(self, scope: Scope, tensor: Tensor, shape: Shape) -> Var:
+        type = ir.BufferType(tensor.dtype, shape)
+        value = ir.call("alloc", type=type, zeroed=False, spans=tensor.spans)
+        return scope.let(self.names.fresh(tensor.name), value, tensor.spans)
+
+    def loop(
+        self, scope: Scope, name: str, start: Dim, stop: Dim, spans: Spans
+    ) -> tuple[Scope, Dim]:
+        var = Var(self.names.fresh(name), ir.I64, spans=spans)
+        header = ir.For(var, ir.from_dim(start), ir.from_dim(stop), (), spans=spans)
+        self.declared[var] = inner = Scope(scope, spans, header, stop if start == 0 else None)
+        return inner, dims.of(var)
+
+    def open(
+        self, scope: Scope, axes: Iterable[Axis], spans: Spans, places: Places | None = None
+    ) -> tuple[Scope, Index]:
+        """Open a loop for each axis. One of a single round is left out, unless the user wrote it."""
+        index: list[Dim] = []
+        places = dict(places or {})
+        for axis in axes:
+            start, stop = (dims.substitute(end, places.get) for end in (axis.start, axis.stop))
+            if self.fuse and stop - start == 1:
+                places[axis] = start
+            else:
+                scope, places[axis] = self.loop(scope, axis.name, start, stop, spans)
+            index.append(places[axis])
+        return scope, tuple(index)
+
+    def home(self, index: Index, scope: Scope) -> Scope:
+        """The outermost scope where `index` is known. Nothing leaves the arm that guards it."""
+        needed = {self.declared.get(var) for dim in index for var in dims.variables(dim)}
+        return next((s for s in scope.outwards() if s in needed or s.is_arm), self.root)
+
+    def hoist(self, expr: Expr | None, places: Places, scope: Scope, seen: set[object]) -> None:
+        """Compute the outer loops' part of `expr` first, so that the rest can reuse its work."""
+        if isinstance(expr, Read) and expr.tensor not in self.ready:
+            found = [_as_dim(item, places) for item in expr.indices]
+            index = tuple(dim for dim in found if dim is not None)
+            if len(index) < len(found) or expr.tensor in seen:
+                return
+            seen.add(expr.tensor)
+            if self.home(index, scope) is not scope:
+                self.read(expr.tensor, index, scope, ())
+            else:
+                inner: Places = dict(zip(expr.tensor.axes, index, strict=True))
+                self.hoist(expr.tensor.body, inner, scope, seen)
+        elif isinstance(expr, ir.Call):
+            for arg in expr.args:
+                self.hoist(arg, places, scope, seen)
+
+    def read(self, tensor: Tensor, index: Index, scope: Scope, spans: Spans) -> Expr:
+        if tensor in self.ready:
+            source = self.ready[tensor]
+            return _load(source, index, spans) if isinstance(source.type, ir.BufferType) else source
+        if (value := self.known(tensor, index, scope)) is not None:
+            return value
+        home = self.home(index, scope)
+        costly = not _is_cheap(tensor.body)
+        if costly and (value := self.reuse(tensor, index, home)) is not None:
+            return value
+        too_many = tensor.inputs and len(self.computed.get(tensor, ())) >= _MAX_COPIES
+        if too_many or (costly and self.repeats(index, home)):
+            self.write([tensor])
+            return _load(self.ready[tensor], index, spans)
+        return self.define(tensor, index, home)
+
+    def known(self, tensor: Tensor, index: Index, scope: Scope) -> Expr | None:
+        key = (tensor, index)
+        return next((outer.values[key] for outer in scope.outwards() if key in outer.values), None)
+
+    def repeats(self, index: Index, home: Scope) -> bool:
+        """Is there a loop around `home` in each round of which `index` is the same?"""
+        used = {var for dim in index for var in dims.variables(dim)}
+        if any(var in self.declared[var].values for var in used if var in self.declared):
+            return False  # the data choose the index
+        loops = (s.loop for s in home.outwards() if s.loop and s.extent is not None)
+        return any(loop.var not in used for loop in loops)
+
+    def reuse(self, tensor: Tensor, index: Index, scope: Scope) -> Expr | None:
+        """Read an element from the buffer of an earlier loop, which is made to keep one."""
+        around = set(scope.outwards())
+        if tensor not in self.kept or self.kept[tensor][0] not in around:
+            for element in self.computed.get(tensor, ()):
+                if self.keep(tensor, element, index, around):
+                    break
+            else:
+                return None
+        _, fixed, buffer = self.kept[tensor]
+        if any(old not in (new, -1) for old, new in zip(fixed, index, strict=True)):
+            return None
+        inside = tuple(new for old, new in zip(fixed, index, strict=True) if old == -1)
+        return _load(buffer, inside, tensor.spans)
+
+    def keep(self, tensor: Tensor, element: _Element, index: Index, around: set[Scope]) -> bool:
+        loops = [scope for scope in element.scope.outwards() if scope not in around]
+        free = _covered_axes(tensor.shape, element.index, loops)
+        if not free or any(a not in free and element.index[a] != i for a, i in enumerate(index)):
+            return False
+        owner = loops[-1].parent
+        assert owner is not None
+        buffer = self.alloc(owner, tensor, tuple(tensor.shape[axis] for axis in free))
+        owner.items.insert(_start_of(loops[-1], owner), owner.items.pop())
+        inside = tuple(element.index[axis] for axis in free)
+        _store(element.scope, buffer, inside, element.value, tensor.spans)
+        fixed = tuple(-1 if axis in free else i for axis, i in enumerate(element.index))
+        self.kept[tensor] = (owner, fixed, buffer)
+        return True
+
+    def define(self, tensor: Tensor, index: Index, scope: Scope) -> Expr:
+        assert tensor.body is not None
+        value = self.emit(tensor.body, dict(zip(tensor.axes, index, strict=True)), scope, tensor)
+        if isinstance(value, ir.Call | ir.Select):
+            value = scope.let(self.names.fresh(tensor.name), value, tensor.spans)
+            scope.names.add(value)
+        scope.values[tensor, index] = value
+        self.computed.setdefault(tensor, []).append(_Element(scope, index, value))
+        return value
+
+    def index(self, expr: Expr, places: Places, scope: Scope, owner: Tensor) -> Dim:
+        if (dim := _as_dim(expr, places)) is not None:
+            return dim
+        value = self.emit(expr, places, scope, owner)
+        if isinstance(value, ir.Constant):
+            return int(value.value)
+        var = (
+            value
+            if isinstance(value, Var)
+            else scope.let(self.names.fresh("at"), value, owner.spans)
+        )
+        home = next((s for s in scope.outwards() if var in s.names), scope)
+        self.declared.setdefault(var, home).values[var] = var
+        return dims.of(var)
+
+    def emit(self, expr: Expr, places: Places, scope: Scope, owner: Tensor) -> Expr:
+        """A part of `owner`'s formula as a kernel's expression, with what it needs put before."""
+        if (dim := _as_dim(expr, places)) is not None:
+            return ir.from_dim(dim)
+        match expr:
+            case Read(tensor, indices):
+                index = tuple([self.index(item, places, scope, owner) for item in indices])
+                return self.read(tensor, index, scope, owner.spans)
+            case Reduce():
+                return self.reduce(expr, places, scope, owner)
+            case ir.Select():
+                return self.select(expr, places, scope, owner)
+            case ir.Call(_, args):
+                args = tuple([self.emit(arg, places, scope, owner) for arg in args])
+                return ir.evolve(expr, args=args, spans=owner.spans)
+        return expr
+
+    def select(self, expr: ir.Select, places: Places, scope: Scope, owner: Tensor) -> Expr:
+        condition = self.emit(expr.condition, places, scope, owner)
+        arms = [Scope(scope, owner.spans, is_arm=True) for _ in range(2)]
+        then = self.emit(expr.then, places, arms[0], owner)
+        otherwise = self.emit(expr.otherwise, places, arms[1], owner)
+        result = Var(self.names.fresh(owner.name), expr.type, spans=owner.spans)
+        arms[0].assign(result, then, owner.spans)
+        arms[1].assign(result, otherwise, owner.spans)
+        match arms[0].finish(), arms[1].finish():
+            case [ir.Assign(_, then)], [ir.Assign(_, otherwise)]:
+                return ir.Select(condition, then, otherwise, type=expr.type, spans=owner.spans)
+        zero = ir.const(False, ir.dtype_of(expr.type))
+        scope.items += [ir.Let(result, zero, spans=owner.spans), Choice(condition, *arms)]
+        return result
+
+    def reduce(self, expr: Reduce, places: Places, scope: Scope, owner: Tensor) -> Expr:
+        dtype, spans, axes = str(ir.dtype_of(expr.value.type)), owner.spans, expr.axes
+        count = dims.product(axis.stop - axis.start for axis in axes)
+        careful = expr.careful and expr.combine == "add" and is_long(count)
+        declarations = Scope()  # they go in last, right before the loop and after what it hoists
+
+        def start(name: str, value: Expr, where: Scope = declarations) -> Var:
+            return where.let(self.names.fresh(name), value, spans)
+
+        name = owner.name if owner.body is expr else "acc"
+        first = identity(expr.combine, "f64" if careful and dtype == "f32" else dtype)
+        if expr.combine in ("argmax", "argmin"):
+            place = start("place", ir.from_dim(0))
+            total: Accumulator = BestPlace(expr.combine, place, spans, start("best", first))
+        elif careful and dtype == "f64":
+            total = CompensatedSum("add", start(name, first), spans, start("lost", first))
+        else:
+            total = Accumulator(expr.combine, start(name, first), spans)
+
+        blocked = isinstance(total, CompensatedSum)
+        outer, index = self.open(scope, axes[:-1] if blocked else axes, spans, places)
+        inner, adding = outer, total
+        if blocked:
+            outer, inner, last = self.open_in_blocks(outer, axes[-1], spans)
+            index, adding = (*index, last), Accumulator("add", start("part", first, outer), spans)
+        places = {**places, **dict(zip(axes, index, strict=True))}
+        self.hoist(expr.value, places, inner, set())
+        position: Dim = 0
+        for axis, i in zip(axes, index, strict=True):
+            position = position * (axis.stop - axis.start) + i
+        adding_value = self.emit(expr.value, places, inner, owner)
+        if inner is scope:
+            scope.items += declarations.items
+        adding.update(inner, adding_value, position)
+        inner.close(outer)
+        if blocked:
+            total.update(outer, adding.var, position)
+        if inner is not scope:
+            scope.items += declarations.items
+        outer.close(scope)
+        result = total.corrected() if isinstance(total, CompensatedSum) else total.var
+        if result.type != expr.type:
+            result = ir.call("cast", result, dtype=dtype)
+        return ir.inherit_spans(result, spans)
+
+    def open_in_blocks(self, scope: Scope, axis: Axis, spans: Spans) -> tuple[Scope, Scope, Dim]:
+        """Open a loop over blocks of `axis`, and in it a loop over one block."""
+        outer, block = self.loop(scope, "block", 0, (axis.stop + BLOCK - 1) // BLOCK, spans)
+        stop = dims.minimum(block * BLOCK + BLOCK, axis.stop)
+        inner, index = self.loop(outer, axis.name, block * BLOCK, stop, spans)
+        outer.extent, inner.extent = None, axis.stop
+        return outer, inner, index
+
+
+def _as_dim(expr: Expr, places: Places) -> Dim | None:
+    return ir.to_dim(expr, lambda var: places[var] if var in places else dims.of(var))
+
+
+def _load(buffer: Var, index: Index, spans: Spans) -> Expr:
+    return ir.load(buffer, *map(ir.from_dim, index), spans=spans)
+
+
+def _store(scope: Scope, buffer: Var, index: Index, value: Expr, spans: Spans) -> None:
+    scope.items.append(ir.Store(buffer, tuple(map(ir.from_dim, index)), value, spans=spans))
+
+
+def _is_cheap(body: Expr | None) -> bool:
+    """Is it quicker to compute this again than to keep it?
+
+    A product never is: it might be rounded in one place and contracted with a sum in another.
+    """
+    if isinstance(body, ir.Select):
+        return _is_cheap(body.then) and _is_cheap(body.otherwise)
+    if isinstance(body, ir.Call) and ir.op_name(body) in ("add", "subtract", "negative", "cast"):
+        return all(map(_is_cheap, body.args))
+    return not isinstance(body, ir.Call | Reduce)
+
+
+def _covered_axes(shape: Shape, index: Index, loops: Sequence[Scope]) -> list[int] | None:
+    """The axes that these finished loops run through from end to end, if that is all they do."""
+    if not all(scope.closed for scope in loops):
+        return None
+    whole = {s.loop.var: s.extent for s in loops if s.loop and s.extent is not None}
+    free = []
+    for axis, dim in enumerate(index):
+        if (var := dims.as_var(dim)) is not None and var in whole:
+            if whole.pop(var) != shape[axis]:
+                return None
+            free.append(axis)
+    return None if whole else free
+
+
+def _start_of(loop: Scope, owner: Scope) -> int:
+    return next(position for position, item in enumerate(owner.items) if item is loop)

@@ -1,0 +1,97 @@
+"""A kernel while it is being written: a tree of scopes, any of which can still grow."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from explorer import ir
+from explorer.ir import Dim, Expr, Var
+from explorer.source import Spans
+
+_INLINED_NODES = 24  # a longer expression keeps its name, so that lines stay readable
+
+
+@dataclass(eq=False)
+class Scope:
+    """The body of the kernel, of a loop, or of one arm of an `if`.
+
+    A loop joins its parent's `items` only when it is closed. So whatever is added to the parent
+    while the loop is open runs before it: that is how values are hoisted.
+    """
+
+    parent: Scope | None = None
+    spans: Spans = ()
+    loop: ir.For | None = None  # with an empty body
+    extent: Dim | None = None  # if the loop's variable takes every value from 0 up to this
+    is_arm: bool = False
+    closed: bool = False
+    items: list[ir.Stmt | Scope | Choice] = field(default_factory=list)
+    values: dict[Any, Expr] = field(default_factory=dict)  # what has been computed here
+    names: set[Var] = field(default_factory=set)  # variables that only name a value
+
+    def outwards(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def close(self, up_to: Scope) -> None:
+        """Close this loop and those around it, until `up_to` is the innermost open scope."""
+        for scope in self.outwards():
+            if scope is up_to or scope.parent is None:
+                return
+            scope.closed = True
+            scope.parent.items.append(scope)
+
+    def let(self, name: str, value: Expr, spans: Spans) -> Var:
+        var = Var(name, value.type, spans=spans)
+        self.items.append(ir.Let(var, value, spans=spans))
+        return var
+
+    def assign(self, var: Var, value: Expr, spans: Spans) -> None:
+        self.items.append(ir.Assign(var, ir.inherit_spans(value, spans), spans=spans))
+
+    def finish(self) -> ir.Body:
+        """The statements. A short value that is used once is written where it is used."""
+        body = [item if isinstance(item, ir.Stmt) else item.statement() for item in self.items]
+        if not self.names:
+            return tuple(body)
+        uses = Counter(node for node in ir.post_order(body) if isinstance(node, Var))
+        pending: dict[Var, Expr] = {}
+        kept: dict[Var | int, ir.Stmt] = {}
+
+        def inline(node: ir.Node) -> Expr | None:
+            if isinstance(node, Var) and node in pending:
+                del kept[node]
+                return pending.pop(node)
+            return None
+
+        for position, statement in enumerate(body):
+            if pending and not isinstance(statement, ir.For | ir.Branch):
+                statement = ir.transform(statement, inline)
+            if isinstance(statement, ir.Let) and statement.var in self.names:
+                kept[statement.var] = statement
+                size = len(ir.post_order(statement.value))
+                if uses[statement.var] == 2 and size <= _INLINED_NODES:
+                    pending[statement.var] = statement.value
+            else:
+                kept[position] = statement
+        return tuple(kept.values())
+
+    def statement(self) -> ir.Stmt:
+        assert self.loop is not None
+        return ir.evolve(self.loop, body=self.finish())
+
+
+@dataclass(eq=False)
+class Choice:
+    condition: Expr
+    then: Scope
+    otherwise: Scope
+
+    def statement(self) -> ir.Stmt:
+        arms = self.then.finish(), self.otherwise.finish()
+        return ir.Branch(self.condition, *arms, spans=self.then.spans)
