@@ -1,9 +1,15 @@
+from collections.abc import Sequence
+
 from explorer import ir
 from explorer.analysis.effects import effects_in
 from explorer.ir.traversal import attr_dims
 from explorer.ir.types import type_dims
 from explorer.passes.base import module_pass
 from explorer.passes.remarks import remark
+
+# A function that captures more than this is passed to its callers as one closure. Otherwise a
+# chain of functions, each calling the last, would have ever longer lists of parameters.
+MOST_PASSED = 32
 
 
 @module_pass(level="graph", required=True)
@@ -33,10 +39,8 @@ def lambda_lift(module: ir.Module) -> ir.Module:
     for definition in module.definitions:
         if isinstance(definition, ir.Function):
             lifter = _Lifter(definition, module, names)
-            definition = ir.transform(definition, lifter.rewrite)
+            definition = lifter.function(definition, captured=())
             definitions += lifter.lifted
-            if lifter.lifted:
-                definition = lifter.without_unused_closures(definition)
         definitions.append(definition)
     return module.with_definitions(definitions)
 
@@ -54,28 +58,26 @@ class _Lifter:
         }
         self.sizes = _known_sizes(bindings) if self.functions else {}
         self.recomputed: dict[ir.Var, list[ir.Var]] = {}
-        self.captures = self._captures()
+        self.captures: dict[ir.Var, list[ir.Var]] = {}
         self.lifted: list[ir.Function] = []
+        if self.functions:
+            self._find_captures(top, frozenset())
 
-    def _captures(self) -> dict[ir.Var, list[ir.Var]]:
-        """What each function needs from outside. To call another, it needs that one's too."""
-        needs = {var: dict.fromkeys(self._free_vars(var)) for var in self.functions}
-        changed = True
-        while changed:
-            changed = False
-            for needed in needs.values():
-                count = len(needed)
-                for other in [var for var in needed if var in needs]:
-                    needed.update({var: None for var in needs[other] if var not in needs})
-                changed = changed or len(needed) > count
-        captures = {}
-        for var, needed in needs.items():
-            values = [each for each in needed if each not in needs]
+    def _find_captures(self, node: ir.Node, enclosing: frozenset[ir.Var]) -> None:
+        """What each function needs from outside. To call another, it needs what that one needs,
+        which is known by then: a function can only name those that begin before it."""
+        if isinstance(node, ir.Binding) and node.var in self.functions:
+            enclosing |= {node.var}
+            needed: list[ir.Var] = []
+            for free in self._free_vars(node.var):
+                if free is not node.var:
+                    theirs = self.captures.get(free, [free])
+                    needed += theirs if len(theirs) <= MOST_PASSED or free in enclosing else [free]
             # A dimension comes before the types that mention it.
-            typed = (*values, var)
-            dimensions = dict.fromkeys(dim for each in typed for dim in type_dims(each.type))
-            captures[var] = list(dimensions | dict.fromkeys(values))
-        return captures
+            dimensions = [dim for var in (*needed, node.var) for dim in type_dims(var.type)]
+            self.captures[node.var] = list(dict.fromkeys(dimensions + needed))
+        for child in ir.children(node):
+            self._find_captures(child, enclosing)
 
     def _free_vars(self, var: ir.Var) -> list[ir.Var]:
         """A parameter hides that `k` is `n + 1`. Where types depend on knowing that, the function
@@ -97,9 +99,17 @@ class _Lifter:
                 return True
         return False
 
-    def rewrite(self, node: ir.Node) -> ir.Node | None:
+    def function(self, function: ir.Function, captured: Sequence[ir.Var]) -> ir.Function:
+        """The function without its local ones, which are lifted."""
+        closures = set(captured)
+        function = ir.map_children(function, lambda node: self._rewrite(node, closures))
+        return self._without_unused_closures(function) if self.functions else function
+
+    def _rewrite(self, node: ir.Node, closures: set[ir.Var]) -> ir.Node:
         match node:
-            case ir.Call(ir.Var() as callee, args) if callee in self.functions:
+            case ir.Call(ir.Var() as callee, args) if (
+                callee in self.functions and callee not in closures
+            ):
                 args = (*self.captures[callee], *args)
                 return ir.evolve(node, callee=self.globals[callee], args=args)
             case ir.Call(ir.Var() as callee, args):
@@ -112,16 +122,16 @@ class _Lifter:
             case ir.Binding(var, ir.Function() as function):
                 self._lift(var, function)
                 return ir.evolve(node, value=self._closure(var))
-        return None
+        return ir.map_children(node, lambda child: self._rewrite(child, closures))
 
     def _closure(self, var: ir.Var) -> ir.Expr:
         function, captures = self.globals[var], self.captures[var]
         return ir.call("make_closure", function, *captures) if captures else function
 
     def _lift(self, var: ir.Var, function: ir.Function) -> None:
-        function = self.without_unused_closures(function)
         captures, name = self.captures[var], self.globals[var].name
-        outer = [each for each in ir.free_vars(function) if each in self.functions]
+        function = self.function(function, captures)
+        outer = [f for f in ir.free_vars(function) if f in self.functions and f not in captures]
         prologue = [
             *(ir.Binding(size, ir.from_dim(self.sizes[size])) for size in self.recomputed[var]),
             *(ir.Binding(other, self._closure(other)) for other in outer),
@@ -143,7 +153,7 @@ class _Lifter:
         how = f"takes {listed} as arguments" if captures else "captures nothing"
         remark("lift", f"`{var.name}` is now `{name}`, and {how}", function, function=self.top.name)
 
-    def without_unused_closures(self, function: ir.Function) -> ir.Function:
+    def _without_unused_closures(self, function: ir.Function) -> ir.Function:
         """A function that is only ever called needs no closure."""
         uses = ir.use_counts(function)
 

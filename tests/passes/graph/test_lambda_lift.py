@@ -179,3 +179,13 @@ def main(f: Callable[[i64], i64]):
     )
     assert "invoke_pure_closure(g" in text
     assert "invoke_closure(f" in text
+
+
+def test_a_chain_of_closures_keeps_short_parameter_lists():
+    links = "".join(
+        f"    a{i} = k[{i}]\n    f{i + 1} = lambda: f{i}() + a{i}\n" for i in range(100)
+    )
+    source = f"def main(k: i64[100]):\n    f0 = lambda: k[0]\n{links}    return f100()\n"
+    lifted = ex.passes.lambda_lift(ex.parse(source))
+    assert max(len(function.params) for function in lifted.definitions) < 40
+    assert ex.interpret(lifted)(np.arange(100)) == 4950
