@@ -61,6 +61,23 @@ def _widened(dtype: str) -> str:
     return dtype if dtype in dtypes.FLOATS else "u64" if dtype in dtypes.UNSIGNED else "i64"
 
 
+def _first_place(x: te.Tensor, best: te.Tensor, axes: Axes, keepdims: bool) -> te.Tensor:
+    """Where `best` first occurs. Two plain reductions vectorise; one with an `if` would not."""
+
+    def place(*i: ir.Var) -> Expr:
+        row = [0 if a in axes else i[a] for a in range(x.ndim) if keepdims or a not in axes]
+        found = call("equal", x[i], best[row])
+        if x.dtype in dtypes.FLOATS:
+            found |= call("isnan", x[i])
+        position: ir.Dim = 0
+        for axis in axes:
+            position = position * x.shape[axis] + dims.of(i[axis])
+        return call("where", found, position, dims.product(x.shape[axis] for axis in axes))
+
+    best.name = "best"
+    return reduction("minimum", x.shape, place, axes, "first", keepdims)
+
+
 def _define(
     name: str,
     combine: str,
@@ -70,8 +87,8 @@ def _define(
     derivative: Callable[[ir.BlockBuilder, Expr, Expr, Expr, Axes], Expr] | None = None,
 ) -> None:
     """`derivative(builder, g, y, x, axes)` gets `g` and `y` in shapes that broadcast to `x`."""
-    finds_place = combine in ("argmax", "argmin")
-    needs_element = finds_place or combine in ("maximum", "minimum")
+    finds_place = name in ("argmax", "argmin")
+    needs_element = combine in ("maximum", "minimum")
     empty = f"`{name}` got an axis with no elements"
 
     def infer(x: Expr, axis: Any, keepdims: Any) -> Type:
@@ -99,6 +116,8 @@ def _define(
         )
         if needs_element:
             result.requires = tuple((x.shape[a] - 1, empty) for a in axes)
+        if finds_place:
+            return _first_place(x, result, axes, keepdims)
         if name == "mean":
             count = count_of(x.shape, axes, dtype)
             return te.compute(result.shape, lambda *i: result[i] / count, name="mean")
@@ -175,9 +194,9 @@ _define("min", "minimum", np.min, "The smallest element; NaN if there is one.",
         derivative=extreme_derivative)
 _define("any", "bitwise_or", np.any, "Is some element true, or not zero?", lambda _: "bool")
 _define("all", "bitwise_and", np.all, "Is every element true, or not zero?", lambda _: "bool")
-_define("argmax", "argmax", np.argmax, "The index of the first largest element, or first NaN.",
+_define("argmax", "maximum", np.argmax, "The index of the first largest element, or first NaN.",
         lambda _: "i64")
-_define("argmin", "argmin", np.argmin, "The index of the first smallest element, or first NaN.",
+_define("argmin", "minimum", np.argmin, "The index of the first smallest element, or first NaN.",
         lambda _: "i64")
 # fmt: on
 

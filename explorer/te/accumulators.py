@@ -1,6 +1,7 @@
 """The statements that start, update and finish a reduction."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,12 @@ BLOCK = 256  # how many f64 numbers are added plainly, before their sum is added
 def identity(combine: str, dtype: str) -> ir.Constant:
     """The value that leaves any other as it is."""
     numpy_dtype = dtypes.NUMPY[dtype]
-    if combine in ("maximum", "argmax", "minimum", "argmin"):
+    if combine in ("maximum", "minimum"):
         if dtype in dtypes.INTEGERS:
-            ends = np.iinfo(numpy_dtype).min, np.iinfo(numpy_dtype).max
+            ends: tuple[Any, Any] = np.iinfo(numpy_dtype).min, np.iinfo(numpy_dtype).max
         else:
-            ends = (-np.inf, np.inf) if dtype in dtypes.FLOATS else (False, True)  # type: ignore[assignment]
-        return ir.const(ends["min" in combine], dtype)
+            ends = (-np.inf, np.inf) if dtype in dtypes.FLOATS else (False, True)
+        return ir.const(ends[combine == "minimum"], dtype)
     if combine == "bitwise_and":
         return ir.const(~np.zeros((), numpy_dtype))
     return ir.const(combine == "multiply", dtype)
@@ -40,27 +41,10 @@ class Accumulator:
     var: Var
     spans: Spans
 
-    def update(self, scope: Scope, value: Expr, position: Dim) -> None:
+    def update(self, scope: Scope, value: Expr) -> None:
         if value.type != self.var.type:
             value = call("cast", value, dtype=ir.dtype_of(self.var.type))
         scope.assign(self.var, call(self.combine, self.var, value), self.spans)
-
-
-@dataclass
-class BestPlace(Accumulator):
-    """The position of the best value so far. The first NaN beats everything."""
-
-    best: Var
-
-    def update(self, scope: Scope, value: Expr, position: Dim) -> None:
-        better = value > self.best if self.combine == "argmax" else value < self.best
-        if ir.dtype_of(value.type) in dtypes.FLOATS:
-            better = better | (call("isnan", value) & ~call("isnan", self.best))
-        arm = Scope(scope)
-        arm.assign(self.best, value, self.spans)
-        arm.assign(self.var, ir.from_dim(position), self.spans)
-        better = ir.inherit_spans(better, self.spans)
-        scope.items.append(ir.Branch(better, arm.finish(), spans=self.spans))
 
 
 @dataclass
@@ -69,7 +53,7 @@ class CompensatedSum(Accumulator):
 
     lost: Var
 
-    def update(self, scope: Scope, value: Expr, position: Dim) -> None:
+    def update(self, scope: Scope, value: Expr) -> None:
         total, after = self.var, self.var + value
         larger = call("abs", total) >= call("abs", value)
         error = call("where", larger, total - after + value, value - after + total)

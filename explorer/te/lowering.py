@@ -20,7 +20,6 @@ from explorer.source import Spans
 from explorer.te.accumulators import (
     BLOCK,
     Accumulator,
-    BestPlace,
     CompensatedSum,
     identity,
     is_long,
@@ -139,10 +138,10 @@ class _Lowering:
         _store(scope, buffer, target, ir.inherit_spans(total, tensor.spans), tensor.spans)
         scope.close(self.root)
 
-    def alloc(self, scope: Scope, tensor: Tensor, shape: Shape) -> Var:
+    def alloc(self, scope: Scope, tensor: Tensor, shape: Shape, suffix: str = "") -> Var:
         type = ir.BufferType(tensor.dtype, shape)
         value = ir.call("alloc", type=type, zeroed=False, spans=tensor.spans)
-        return scope.let(self.names.fresh(tensor.name), value, tensor.spans)
+        return scope.let(self.names.fresh(tensor.name + suffix), value, tensor.spans)
 
     def loop(
         self, scope: Scope, name: str, start: Dim, stop: Dim, spans: Spans
@@ -239,8 +238,8 @@ class _Lowering:
             return False
         owner = loops[-1].parent
         assert owner is not None
-        buffer = self.alloc(owner, tensor, tuple(tensor.shape[axis] for axis in free))
-        owner.items.insert(_start_of(loops[-1], owner), owner.items.pop())
+        buffer = self.alloc(owner, tensor, tuple(tensor.shape[axis] for axis in free), "_kept")
+        owner.items.insert(0, owner.items.pop())
         inside = tuple(element.index[axis] for axis in free)
         _store(element.scope, buffer, inside, element.value, tensor.spans)
         fixed = tuple(-1 if axis in free else i for axis, i in enumerate(element.index))
@@ -250,7 +249,7 @@ class _Lowering:
     def define(self, tensor: Tensor, index: Index, scope: Scope) -> Expr:
         assert tensor.body is not None
         value = self.emit(tensor.body, dict(zip(tensor.axes, index, strict=True)), scope, tensor)
-        if isinstance(value, ir.Call | ir.Select):
+        if isinstance(value, ir.Call) or (isinstance(value, ir.Select) and not _only_loads(value)):
             value = scope.let(self.names.fresh(tensor.name), value, tensor.spans)
             scope.names.add(value)
         scope.values[tensor, index] = value
@@ -294,7 +293,9 @@ class _Lowering:
         arms = [Scope(scope, owner.spans, is_arm=True) for _ in range(2)]
         then = self.emit(expr.then, places, arms[0], owner)
         otherwise = self.emit(expr.otherwise, places, arms[1], owner)
-        result = Var(self.names.fresh(owner.name), expr.type, spans=owner.spans)
+        if not arms[0].items and not arms[1].items:
+            return ir.Select(condition, then, otherwise, type=expr.type, spans=owner.spans)
+        result = Var(self.names.fresh("picked"), expr.type, spans=owner.spans)
         arms[0].assign(result, then, owner.spans)
         arms[1].assign(result, otherwise, owner.spans)
         match arms[0].finish(), arms[1].finish():
@@ -305,48 +306,38 @@ class _Lowering:
         return result
 
     def reduce(self, expr: Reduce, places: Places, scope: Scope, owner: Tensor) -> Expr:
-        dtype, spans, axes = str(ir.dtype_of(expr.value.type)), owner.spans, expr.axes
+        dtype, spans, axes = str(ir.dtype_of(expr.type)), owner.spans, expr.axes
         count = dims.product(axis.stop - axis.start for axis in axes)
+        if self.fuse and all(axis.stop - axis.start == 1 for axis in axes):
+            only = {axis: dims.substitute(axis.start, places.get) for axis in axes}
+            value = self.emit(expr.value, {**places, **only}, scope, owner)
+            zero = identity(expr.combine, dtype)  # as in NumPy, the sum of -0.0 alone is 0.0
+            return ir.call("add", zero, value, spans=spans) if expr.combine == "add" else value
         careful = expr.careful and expr.combine == "add" and is_long(count)
-        declarations = Scope()  # they go in last, right before the loop and after what it hoists
-
-        def start(name: str, value: Expr, where: Scope = declarations) -> Var:
-            return where.let(self.names.fresh(name), value, spans)
-
-        name = owner.name if owner.body is expr else "acc"
+        blocked = careful and dtype == "f64"
         first = identity(expr.combine, "f64" if careful and dtype == "f32" else dtype)
-        if expr.combine in ("argmax", "argmin"):
-            place = start("place", ir.from_dim(0))
-            total: Accumulator = BestPlace(expr.combine, place, spans, start("best", first))
-        elif careful and dtype == "f64":
-            total = CompensatedSum("add", start(name, first), spans, start("lost", first))
-        else:
-            total = Accumulator(expr.combine, start(name, first), spans)
+        declarations = Scope()  # they go right before the loop, after all that is hoisted from it
 
-        blocked = isinstance(total, CompensatedSum)
+        def start(name: str, where: Scope = declarations) -> Var:
+            return where.let(self.names.fresh(name), first, spans)
+
+        var = start(owner.name if owner.body is expr else "acc")
         outer, index = self.open(scope, axes[:-1] if blocked else axes, spans, places)
-        inner, adding = outer, total
+        inner, running = outer, Accumulator(expr.combine, var, spans)
         if blocked:
             outer, inner, last = self.open_in_blocks(outer, axes[-1], spans)
-            index, adding = (*index, last), Accumulator("add", start("part", first, outer), spans)
+            index, running = (*index, last), Accumulator("add", start("part", outer), spans)
         places = {**places, **dict(zip(axes, index, strict=True))}
         self.hoist(expr.value, places, inner, set())
-        position: Dim = 0
-        for axis, i in zip(axes, index, strict=True):
-            position = position * (axis.stop - axis.start) + i
-        adding_value = self.emit(expr.value, places, inner, owner)
-        if inner is scope:
-            scope.items += declarations.items
-        adding.update(inner, adding_value, position)
-        inner.close(outer)
+        running.update(inner, self.emit(expr.value, places, inner, owner))
+        result = var if var.type == expr.type else ir.call("cast", var, dtype=dtype)
         if blocked:
-            total.update(outer, adding.var, position)
-        if inner is not scope:
-            scope.items += declarations.items
+            inner.close(outer)
+            total = CompensatedSum("add", var, spans, start("lost"))
+            total.update(outer, running.var)
+            result = total.corrected()
+        scope.items += declarations.items
         outer.close(scope)
-        result = total.corrected() if isinstance(total, CompensatedSum) else total.var
-        if result.type != expr.type:
-            result = ir.call("cast", result, dtype=dtype)
         return ir.inherit_spans(result, spans)
 
     def open_in_blocks(self, scope: Scope, axis: Axis, spans: Spans) -> tuple[Scope, Scope, Dim]:
@@ -363,7 +354,30 @@ def _as_dim(expr: Expr, places: Places) -> Dim | None:
 
 
 def _load(buffer: Var, index: Index, spans: Spans) -> Expr:
+    assert isinstance(buffer.type, ir.BufferType)
+    if any(_remainders(dim) for dim in index):
+        # A reshape cuts a position into indices with `//` and `%`. Here they may join up again.
+        flat: Dim = 0
+        for i, extent in zip(index, buffer.type.shape, strict=True):
+            for cut in _remainders(i):
+                i = (
+                    i
+                    + (cut.left - cut.left // cut.right * cut.right - dims.of(cut))
+                    * dims.terms(i)[cut,]
+                )
+            flat = flat * extent + i
+        if not any(isinstance(atom, dims.Apply) for term in dims.terms(flat) for atom in term):
+            return ir.load(buffer, ir.from_dim(flat), flat=True, spans=spans)
     return ir.load(buffer, *map(ir.from_dim, index), spans=spans)
+
+
+def _remainders(dim: Dim) -> list[dims.Apply]:
+    atoms = (term[0] for term in dims.terms(dim) if len(term) == 1)
+    return [atom for atom in atoms if isinstance(atom, dims.Apply) and atom.op == "remainder"]
+
+
+def _only_loads(choice: ir.Select) -> bool:
+    return not choice.otherwise.CHILDREN and isinstance(choice.then, ir.Load)
 
 
 def _store(scope: Scope, buffer: Var, index: Index, value: Expr, spans: Spans) -> None:
@@ -378,8 +392,14 @@ def _is_cheap(body: Expr | None) -> bool:
     if isinstance(body, ir.Select):
         return _is_cheap(body.then) and _is_cheap(body.otherwise)
     if isinstance(body, ir.Call) and ir.op_name(body) in ("add", "subtract", "negative", "cast"):
-        return all(map(_is_cheap, body.args))
+        return all(_is_cheap(arg) and not _is_product(arg) for arg in body.args)
     return not isinstance(body, ir.Call | Reduce)
+
+
+def _is_product(expr: Expr | None) -> bool:
+    while isinstance(expr, Read):
+        expr = expr.tensor.body
+    return ir.op_name(expr) == "multiply"
 
 
 def _covered_axes(shape: Shape, index: Index, loops: Sequence[Scope]) -> list[int] | None:
@@ -394,7 +414,3 @@ def _covered_axes(shape: Shape, index: Index, loops: Sequence[Scope]) -> list[in
                 return None
             free.append(axis)
     return None if whole else free
-
-
-def _start_of(loop: Scope, owner: Scope) -> int:
-    return next(position for position, item in enumerate(owner.items) if item is loop)

@@ -92,7 +92,7 @@ class Read(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reduce(Expr):
-    """`value` at every point of `axes`, combined by an elementwise operator, or argmax or argmin.
+    """`value` at every point of `axes`, combined by an elementwise operator.
 
     A `careful` float sum stays accurate however long it is.
     """
@@ -222,8 +222,7 @@ def reduce(combine: str, value: Any, axis: Axis | Iterable[Axis], careful: bool 
         hint = "make each with `te.reduce_axis(n)`, and name it once"
         raise DiagnosticError("a reduction runs over reduction axes", hint=hint)
     value = scalar(value)
-    type = ir.I64 if combine in ("argmax", "argmin") else ir.call(combine, value, value).type
-    return Reduce(combine, axes, value, careful, type=type)
+    return Reduce(combine, axes, value, careful, type=ir.call(combine, value, value).type)
 
 
 def if_then_else(condition: Any, then: Any, otherwise: Any) -> Expr:

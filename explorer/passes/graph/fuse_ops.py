@@ -1,0 +1,103 @@
+from explorer import ir
+from explorer.analysis.effects import effects_in
+from explorer.errors import PipelineError
+from explorer.ir.traversal import has_dataflow
+from explorer.ops import Effect, Kind
+from explorer.passes.base import module_pass
+from explorer.passes.graph._fusion.grouping import Group, find_groups
+from explorer.passes.graph._fusion.outlining import members_of, name_for, outline
+from explorer.passes.remarks import collecting, record, remark
+
+_LARGEST_BUDGET = 256
+
+
+@module_pass(level="graph")
+def fuse_ops(module: ir.Module, *, max_operators: int = 64) -> ir.Module:
+    """Group operators that can share their loops, so that what is between them is never stored.
+
+    Before:
+        def main(x: f32[m, 4], w: f32[4, 8], b: f32[8]):
+            with dataflow():
+                y = x @ w
+                z = y + b
+                h = relu(z)
+                output(h)
+            return h
+
+    After:
+        @fused
+        def _fused_matmul_add_relu(x: f32[m, 4], w: f32[4, 8], b: f32[8]):
+            y = x @ w
+            z = y + b
+            h = relu(z)
+            return h
+
+        def main(x: f32[m, 4], w: f32[4, 8], b: f32[8]):
+            with dataflow():
+                h = _fused_matmul_add_relu(x, w, b)
+                output(h)
+            return h
+
+    Each group becomes one kernel. An operator joins its reader if each of its elements is then
+    still computed once: elementwise chains, the work that follows a matrix product, and a row's
+    reductions with what comes before and after them. Views such as `x.T` cost nothing, so they
+    join every reader. A dataflow block is pure, so an operator may move down to its reader; none
+    moves up, or past an in-place call.
+    """
+    if type(max_operators) is not int or not 1 <= max_operators <= _LARGEST_BUDGET:
+        raise PipelineError(
+            f"`max_operators` goes from 1 to {_LARGEST_BUDGET}, not {max_operators!r}"
+        )
+    names = ir.NameSupply(module.functions)
+    definitions: list[ir.Definition] = []
+    for definition in module.definitions:
+        if isinstance(definition, ir.Function) and not definition.attrs.get("fused"):
+            with collecting() as remarks:
+                definitions += _fuse(definition, module, names, max_operators)
+            record(sorted(remarks, key=lambda made: made.line or 0), definition.name)
+        else:
+            definitions.append(definition)
+    return module.with_definitions(definitions)
+
+
+def _fuse(
+    function: ir.Function, module: ir.Module, names: ir.NameSupply, budget: int
+) -> list[ir.Function]:
+    """The new fused functions, and then what is left of `function`."""
+    if not has_dataflow(function):
+        return [function]
+    effects, made = effects_in(function, module), []
+
+    def fuse_block(block: ir.Node) -> ir.Dataflow | None:
+        if not isinstance(block, ir.Dataflow):
+            return None
+        groups = find_groups(block.bindings, lambda v: Effect.WRITES in effects.of(v), budget)
+        places = [[binding] for binding in block.bindings]
+        for position in (position for group in groups for position in group.members):
+            places[position] = []
+        for group in groups:
+            fused, places[group.position] = outline(group, names.fresh(name_for(group)))
+            made.append(fused)
+            _explain(group, fused)
+        bindings = tuple(binding for place in places for binding in place)
+        return ir.evolve(block, bindings=bindings) if groups else None
+
+    rest = ir.transform(function, fuse_block)
+    return [*made, rest]
+
+
+def _explain(group: Group, fused: ir.Function) -> None:
+    if Kind.CONTRACTION in group.kinds:
+        rule, how = "fuse_product", "run in the loops of the product"
+    elif Kind.REDUCTION in group.kinds:
+        rule, how = (
+            "fuse_reduction",
+            "share their loops, and read each element while it is in cache",
+        )
+    else:
+        rule, how = "fuse_elementwise", "run in one loop nest"
+    members = members_of(group)
+    unstored = [f"`{b.var.name}`" for b in members if b.var not in group.outputs]
+    listed = ", ".join(unstored[:6]) + (f" and {len(unstored) - 6} more" if unstored[6:] else "")
+    saving = f"; no tensor is made for {listed}" if unstored else ""
+    remark(rule, f"the {len(members)} operators of `{fused.name}` {how}{saving}", fused)
