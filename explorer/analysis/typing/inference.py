@@ -63,7 +63,7 @@ def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
                 if actual.shape
                 else "compare it: `x != 0`"
             )
-        if actual.dtype != expected.dtype:
+        if actual.dtype != expected.dtype and len(actual.shape) == len(expected.shape):
             return f"cast it with `{expected.dtype}(...)`"
         if actual.shape and not expected.shape:
             return "reduce it to one number, as with `sum(...)`, or pick an element"
