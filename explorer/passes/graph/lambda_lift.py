@@ -150,7 +150,7 @@ class _Lifter:
             fresh.values[each] = ir.Var(each.name, fresh.type(each.type), spans=each.spans)
         self.lifted.append(fresh(lifted))
         listed = ", ".join(f"`{each.name}`" for each in captures)
-        how = f"takes {listed} as arguments" if captures else "captures nothing"
+        how = f"is passed {listed}" if captures else "captures nothing"
         remark("lift", f"`{var.name}` is now `{name}`, and {how}", function, function=self.top.name)
 
     def _without_unused_closures(self, function: ir.Function) -> ir.Function:
