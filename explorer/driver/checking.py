@@ -150,7 +150,8 @@ def check_steps(
         if not last.ok:
             return
         if step.level == "back end":
-            # One run of the executable goes through all these steps. Only if it is wrong are they run apart.
+            # One run of the executable goes through all these steps. Only if it is wrong are they
+            # run apart.
             whole = whole or _check(steps[-1], args, reference, tolerance, seconds, function)
             last = (
                 replace(whole, step=step)

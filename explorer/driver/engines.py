@@ -48,7 +48,10 @@ class Run:
 def observe(
     engine: Exports, args: Sequence[Any], function: str | None = None, deadline: float | None = None
 ) -> Run:
-    """Run on a copy of `args`, for at most `deadline` seconds. A `RunError` is part of the answer."""
+    """Run on a copy of `args`, for at most `deadline` seconds.
+
+    A `RunError` is part of the answer.
+    """
     arguments = tuple(copy.deepcopy(arg) for arg in args)
     facts: dict[str, Any] = {}
     start = time.perf_counter()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _DATA_DEPTH = 3
 _LARGEST_INPUT = limits.ALLOCATION_BYTES // 16
 
 
-class _Maker:
+class InputMaker:
     def __init__(self, module: ir.Module, seed: int, sizes: dict[ir.Var, int]) -> None:
         self.module = module
         self.random = np.random.default_rng(seed)
@@ -29,6 +29,7 @@ class _Maker:
             raise ArgumentError(
                 f"no input is made for a tensor of shape {shape}", hint="pass the inputs yourself"
             )
+        values: Any
         if dtype in dtypes.FLOATS:
             values = self.random.standard_normal(shape, np.float32)
             # Like a network's weights, so that sums over the first axis stay near 1.
@@ -50,8 +51,8 @@ class _Maker:
         match type:
             case ir.TensorType(dtype, shape) | ir.BufferType(dtype, shape):
                 made = self.tensor(
-                    dtype, tuple(int(dims.substitute(dim, self.sizes.get)) for dim in shape)
-                )  # type: ignore[arg-type]
+                    dtype, tuple(cast(int, dims.substitute(dim, self.sizes.get)) for dim in shape)
+                )
                 return np.asarray(made) if isinstance(type, ir.BufferType) else made
             case ir.TupleType(fields, spelling, keys):
                 values = [self.value(field, depth) for field in fields]
@@ -110,5 +111,5 @@ def seeded_inputs(
         )
         for position, var in enumerate(symbols)
     }
-    maker = _Maker(module, seed, chosen)
+    maker = InputMaker(module, seed, chosen)
     return tuple(np.int64(chosen[p]) if p in chosen else maker.value(ir.type_of(p)) for p in params)

@@ -178,7 +178,7 @@ class _BackEndStep(Step):
     @property
     def listing(self) -> ir.Listing:
         made = self.artifact
-        return made if isinstance(made, ir.Listing) else made.listing  # type: ignore[no-any-return]
+        return made if isinstance(made, ir.Listing) else made.listing
 
     @property
     def previous_listing(self) -> ir.Listing | None:

@@ -200,9 +200,12 @@ def read_signature(
     reader = TypeReader(syntax, globals, dimension, in_kernel)
     variables = []
     for name, annotation, at in params:
-        type = annotation and reader.type(annotation)
+        type = reader.type(annotation) if annotation else None
         if name in scope and name != "_":
-            hint = f"an i64 parameter binds a dimension only if it comes first: move `{name}` forward, or drop it"
+            hint = (
+                f"an i64 parameter binds a dimension only if it comes first: move `{name}`"
+                " forward, or drop it"
+            )
             syntax.fail(
                 at,
                 f"the signature binds `{name}` twice",
@@ -213,7 +216,10 @@ def read_signature(
     bound = ir.signature_dims(variables)
     for var, at in mentions.items():
         if var not in bound:
-            hint = f"let it stand alone in some tensor's shape, or add `{var.name}: i64` as an earlier parameter"
+            hint = (
+                f"let it stand alone in some tensor's shape, or add `{var.name}: i64` as an"
+                " earlier parameter"
+            )
             syntax.fail(at, f"no argument gives the dimension `{var.name}` its value", hint)
     return tuple(variables), scope
 

@@ -178,7 +178,7 @@ class ExpressionReader:
                 for operand in rest:
                     shortcut = ast.copy_location(ast.Constant(isinstance(op, ast.Or)), node)
                     arms = (shortcut, operand) if isinstance(op, ast.Or) else (operand, shortcut)
-                    result = self.conditional(result, *arms, node)
+                    result = self.conditional(result, arms[0], arms[1], node)
                 if len(rest) > limits.NESTING:
                     raise too_deep()
                 return result

@@ -1,6 +1,5 @@
-"""Reading a graph function's statements. Imperative Python becomes a functional program.
+"""Reading a graph function's control flow. Imperative Python becomes a functional program.
 
-- Each assignment makes a new variable.
 - An `if` or `match` gives the names that it assigns, as its value.
 - A loop is a local function that calls itself, with the names that change as parameters.
 - After a statement that may `return`, the rest of the block moves inside it. If several
@@ -11,95 +10,29 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from explorer import ir, limits
-from explorer.analysis.typing import surface
-from explorer.errors import DiagnosticError
+from explorer import ir
 from explorer.frontend.annotations import plain_parameters, read_signature
-from explorer.frontend.decorations import is_kernel, read_attrs
-from explorer.frontend.expressions import Scope, Unavailable
+from explorer.frontend.decorations import read_attrs
 from explorer.frontend.flow import Flow, Loop, arms, assigned, is_endless
-from explorer.frontend.graph_expressions import GraphExpressionReader
+from explorer.frontend.graph_statements import End, Frame, StatementReader
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, is_docstring, number, too_deep
-
-# What a block gives when control runs off its end, or jumps.
-End = Callable[[], ir.Expr]
-
-
-@dataclass
-class _Frame:
-    """What belongs to one `def`, and not to the functions inside it."""
-
-    flow: Flow
-    inherited: frozenset[ir.Var | Unavailable] = frozenset()
-    on_continue: End | None = None
-    on_break: End | None = None
+from explorer.frontend.syntax import Syntax, dotted, number
 
 
 def read_function(syntax: Syntax, globals: Globals, node: ast.FunctionDef) -> ir.Function:
     params, scope = read_signature(syntax, globals, plain_parameters(syntax, node), in_kernel=False)
     reader = FunctionReader(syntax, globals, dict(scope), Flow(node.body))
-    result = node.returns and reader.types.type(node.returns)
+    result = reader.types.type(node.returns) if node.returns else None
     body = reader.block(node.body, ir.make_tuple, node)
     return ir.Function(
         params, body, result, read_attrs(reader, node), node.name, spans=syntax.spans(node)
     )
 
 
-class FunctionReader(GraphExpressionReader):
-    def __init__(self, syntax: Syntax, globals: Globals, scope: Scope, flow: Flow) -> None:
-        super().__init__(syntax, globals, scope)
-        self.frame = _Frame(flow)
-        self.captured: set[ir.Var] = set()
-        self.declared: dict[str, ir.Type] = {}
-
-    def variable(self, name: str, at: ast.AST) -> ir.Var | None:
-        var = super().variable(name, at)
-        if var in self.frame.inherited and isinstance(var, ir.Var):
-            self.captured.add(var)
-        return var
-
-    def define(self, name: str, var: ir.Var, at: ast.AST) -> None:
-        if self.scope.get(name) in self.captured and name != "_":
-            self.fail(
-                at,
-                f"`{name}` is reassigned after a local function captured it",
-                f"closures capture by value: share it with `{name} = ref(...)` and `{name}.value`, or pick a new name",
-            )
-        self.scope[name] = var
-
-    # Blocks
-
-    def block(
-        self,
-        body: Sequence[ast.stmt],
-        end: End,
-        at: ast.AST,
-        bound: dict[str, ir.Var] | None = None,
-    ) -> ir.Block:
-        """Read statements in a scope of their own, in which `bound` are visible too."""
-        outer = self.items, self.scope, self.outputs
-        self.items, self.scope, self.outputs = [], {**self.scope, **(bound or {})}, None
-        self.depth += 1
-        if self.depth > limits.NESTING:
-            raise too_deep(self.spans(at))
-        result = None
-        for position, at in enumerate(body):
-            try:
-                if (result := self.statement(at, body, position + 1, end)) is not None:
-                    break
-            except DiagnosticError as error:
-                raise error.locate(self.spans(at)) from None
-        result = end() if result is None else result
-        block = ir.Block(tuple(self.items), result, spans=self.spans(at))
-        self.depth -= 1
-        self.items, self.scope, self.outputs = outer
-        return block
-
+class FunctionReader(StatementReader):
     def statement(
         self, node: ast.stmt, body: Sequence[ast.stmt], next: int, end: End
     ) -> ir.Expr | None:
-        """Read one statement. If it ends the block, give the block's result."""
         match node:
             case ast.Return(None | ast.Constant(None)):
                 return ir.make_tuple()
@@ -130,172 +63,6 @@ class FunctionReader(GraphExpressionReader):
             case _:
                 self.simple_statement(node)
         return None
-
-    def simple_statement(self, node: ast.stmt) -> None:
-        match node:
-            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Tuple(values)) if len(
-                targets
-            ) == len(values):
-                for target, value in zip(targets, self.in_order(values), strict=True):
-                    self.assign(target, value)
-            case ast.Assign([target], written):
-                self.assign(target, self.whole_value(written))
-            case ast.Assign(targets, written):
-                value = self.bind("", self.whole_value(written), node)
-                for target in targets:
-                    self.assign(target, value)
-            case ast.AnnAssign(ast.Name(name), annotation, None):
-                self.declared[name] = self.types.type(annotation)
-            case ast.AnnAssign(ast.Name() as target, annotation, ast.expr() as written):
-                value = self.whole_value(written)
-                self.assign(target, value, self.types.type(annotation))
-            case ast.AugAssign(target, op, written):
-                if isinstance(target, ast.Attribute):
-                    target = ast.copy_location(
-                        ast.Attribute(self.shared(target.value), target.attr), target
-                    )
-                self.assign(
-                    target,
-                    self.apply(self.operator(op, node), self.in_order([target, written]), node),
-                )
-            case ast.FunctionDef(name):
-                self.define(name, var := self.new_var(name, node), node)
-                self.items.append(
-                    ir.Binding(var, self.local_function(node), spans=self.spans(node))
-                )
-            case ast.Assert(test, None | ast.Constant(str())):
-                message = node.msg.value if isinstance(node.msg, ast.Constant) else ""
-                self.bind(
-                    "_", self.apply("assert_true", [self.expr(test)], node, message=message), node
-                )
-            case ast.Assert(_, ast.expr() as message):
-                self.fail(
-                    message,
-                    "an assertion's message is a plain string",
-                    'write `assert n > 0, "n must be positive"`',
-                )
-            case ast.Expr(written) if not is_docstring(node):
-                self.bind("_", self.whole_value(written), node)
-            case ast.Expr() | ast.Pass():
-                pass
-            case _:
-                self.syntax.unsupported(node)
-
-    def whole_value(self, node: ast.expr) -> ir.Expr:
-        """The value of a statement, which is about to be bound and so needs no binding of its own."""
-        count = len(self.items)
-        value = self.expr(node)
-        last = self.items[-1] if len(self.items) > count else None
-        if isinstance(last, ir.Binding) and last.var is value:
-            self.items.pop()
-            self.new_dims[last.value] = last.dims
-            return last.value
-        return value
-
-    def assign(self, target: ast.expr, value: ir.Expr, type: ir.Type | None = None) -> None:
-        match target:
-            case ast.Name(name):
-                self.define(
-                    name, self.bind(name, value, target, type or self.declared.get(name)), target
-                )
-            case ast.Tuple(parts) | ast.List(parts):
-                whole = value if isinstance(value, ir.Var) else self.bind("", value, target)
-                for index, part in enumerate(parts):
-                    self.assign(
-                        part, surface.Unpack(whole, index, len(parts), spans=self.spans(target))
-                    )
-            case ast.Attribute(cell, "value"):
-                value = value if isinstance(cell, ast.Name) else self.bind("", value, target)
-                self.bind("_", self.apply("ref_write", [self.expr(cell), value], target), target)
-            case ast.Subscript() | ast.Attribute():
-                hint = "build a new one, as with `where` or `concatenate`; or write elements in a `@kernel`"
-                self.fail(target, "in a graph function, a value cannot be changed", hint)
-            case _:
-                self.syntax.unsupported(target)
-
-    def dataflow(self, node: ast.With) -> None:
-        *body, last = node.body
-        match last:
-            case ast.Expr(ast.Call(ast.Name("output"), listed, [])) if all(
-                isinstance(n, ast.Name) for n in listed
-            ):
-                outputs = {dotted(name): name for name in listed}
-            case _:
-                self.fail(
-                    last, "a dataflow block ends by naming its outputs", "end it with `output(y)`"
-                )
-        # Only the last assignment of an output's name outlives the block.
-        targets: dict[str, ast.AST] = {}
-        for statement in body:
-            if isinstance(
-                statement,
-                ast.If | ast.Match | Loop | ast.With | ast.Return | ast.Break | ast.Continue,
-            ):
-                self.fail(
-                    statement,
-                    "a dataflow block has no control flow",
-                    "end the block before this line",
-                )
-            for part in (
-                [statement] if isinstance(statement, ast.FunctionDef) else ast.walk(statement)
-            ):
-                if isinstance(part, ast.FunctionDef) or (
-                    isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
-                ):
-                    targets[part.name if isinstance(part, ast.FunctionDef) else part.id] = part
-        for name, at in outputs.items():
-            if name not in targets:
-                self.fail(
-                    at,
-                    f"`{name}` is not assigned in this block",
-                    "list only what the block computes",
-                )
-        outer, self.items, self.outputs = self.items, [], {targets[name] for name in outputs}
-        for statement in body:
-            self.simple_statement(statement)
-        bindings = tuple(item for item in self.items if isinstance(item, ir.Binding))
-        self.items, self.outputs = outer, None
-        self.items.append(ir.Dataflow(bindings, spans=self.spans(node)))
-        for name in targets.keys() - outputs.keys():
-            self.scope[name] = Unavailable(
-                f"`{name}` is local to its dataflow block", f"list it in `output({name})`"
-            )
-
-    def local_function(self, node: ast.FunctionDef | ast.Lambda) -> ir.Function:
-        body: list[ast.stmt] = (
-            node.body
-            if isinstance(node.body, list)
-            else [ast.copy_location(ast.Return(node.body), node.body)]
-        )
-        if isinstance(node, ast.FunctionDef) and is_kernel(node):
-            self.fail(
-                node, "a kernel cannot be defined inside a function", "move it to the top level"
-            )
-        outer = self.frame, self.scope, self.declared
-        self.frame = _Frame(Flow(body), frozenset(self.scope.values()))
-        self.scope, self.declared = dict(self.scope), {}
-        params: list[ir.Var] = []
-        for name, annotation, at in plain_parameters(self.syntax, node):
-            if name != "_" and any(param.name == name for param in params):
-                self.fail(at, f"the signature binds `{name}` twice", "rename one")
-            params.append(
-                ir.Var(
-                    name, annotation and self.type_binding_dims(annotation)[0], spans=self.spans(at)
-                )
-            )
-            self.scope[name] = params[-1]
-        is_def = isinstance(node, ast.FunctionDef)
-        result = self.types.type(node.returns) if is_def and node.returns else None  # type: ignore[union-attr]
-        for name in assigned(body):
-            if self.scope.get(name) in self.frame.inherited:
-                self.scope[name] = Unavailable(
-                    f"`{name}` belongs to the enclosing function, so this one cannot reassign it",
-                    f"closures capture by value: share it with `{name} = ref(...)` and `{name}.value`",
-                )
-        block = self.block(body, ir.make_tuple, node)
-        self.frame, self.scope, self.declared = outer
-        attrs = read_attrs(self, node) if isinstance(node, ast.FunctionDef) else ir.Attrs()
-        return ir.Function(tuple(params), block, result, attrs, spans=self.spans(node))
 
     # Branches
 
@@ -460,7 +227,7 @@ class FunctionReader(GraphExpressionReader):
 
         def round_and_exit() -> ir.Expr:
             test = counter.test if counter else self.expr(node.test)  # type: ignore[union-attr]
-            self.frame = _Frame(flow, frame.inherited, again, leave)
+            self.frame = Frame(flow, frame.inherited, again, leave)
             inside = self.block(
                 node.body, again, node, {counter.var.name: counter.var} if counter else {}
             )

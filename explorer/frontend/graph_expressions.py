@@ -117,7 +117,10 @@ class GraphExpressionReader(ExpressionReader):
     def item(self, node: ast.expr) -> surface.Item:
         if isinstance(node, ast.Slice):
             return surface.Slice(
-                *(part and self.setting(part) for part in (node.lower, node.upper, node.step))
+                *(
+                    self.setting(part) if part else None
+                    for part in (node.lower, node.upper, node.step)
+                )
             )
         return self.plain_item(node)  # type: ignore[return-value]
 

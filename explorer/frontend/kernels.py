@@ -97,7 +97,10 @@ class KernelReader(ExpressionReader):
         return var
 
     def body(self, body: Sequence[ast.stmt], fixed: Sequence[ir.Var] = ()) -> ir.Body:
-        """`fixed` are parameters or loop variables. The body works on a copy of one that it assigns."""
+        """`fixed` are parameters or loop variables.
+
+        The body works on a copy of one that it assigns.
+        """
         outer = self.statements, self.scope
         self.statements, self.scope = [], {**self.scope, **{var.name: var for var in fixed}}
         self.depth += 1
@@ -168,7 +171,7 @@ class KernelReader(ExpressionReader):
                         self.scope[name] = self.let(name, Unassigned(spans=self.spans(node)), node)
                 self.add(ir.Branch(condition, self.body(then), self.body(otherwise)), node)
             case ast.Return(result):
-                self.add(ir.Return(result and self.expr(result)), node)
+                self.add(ir.Return(self.expr(result) if result else None), node)
             case ast.Break() | ast.Continue():
                 self.add(ir.Break() if isinstance(node, ast.Break) else ir.Continue(), node)
             case ast.Assert(test, None | ast.Constant(str())):

@@ -83,7 +83,7 @@ class Globals:
         return self.constructors.get(name)
 
     def function(self, name: str) -> str | None:
-        """The name in this module of the function that `name` refers to, linking it in if need be."""
+        """This module's name for the function that `name` refers to. It is linked in if need be."""
         if name in self.functions:
             return name
         if isinstance(other := self.namespace.get(name), ir.Module) and other.entry:
@@ -128,10 +128,12 @@ class Globals:
                 ir.Module(data=(known,)), ir.Module(data=(data,))
             ):
                 continue
-            names = [name for name, _ in data.constructors if name in self.constructors]
+            taken = {*self.constructors, *self.functions}
+            names = [name for name, _ in data.constructors if name in taken]
             if data.name in self.data or names:
                 raise DiagnosticError(
-                    f"this needs the built-in `{data.name}`, but the program has its own `{(names or [data.name])[0]}`",
+                    f"this needs the built-in `{data.name}`, but the program has its own"
+                    f" `{(names or [data.name])[0]}`",
                     hint="rename yours, or write your own version of this too",
                 )
             self.linked_data[data.name] = data

@@ -132,7 +132,7 @@ def as_var(dim: Dim) -> Var | None:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return math.prod(dims)  # type: ignore[arg-type]
+    return math.prod(dims)
 
 
 def _split_multiples(dim: Dim, divisor: int) -> tuple[Dim, Dim]:

@@ -24,7 +24,7 @@ class _Different(Exception):
 
 
 @cache
-def _compared_fields(cls: type) -> tuple[str, ...]:
+def _compared_fields(cls: Any) -> tuple[str, ...]:
     ignored = {"spans", "type", "name", "doc"} if cls in (Function, Kernel) else {"spans", "type"}
     return tuple(field.name for field in fields(cls) if field.name not in ignored)
 
@@ -83,7 +83,7 @@ class _Comparison:
             _modules(a, b)
         else:
             self.pair(binders(a), binders(b))
-            for name in _compared_fields(type(a)):
+            for name in _compared_fields(a.__class__):
                 self.compare(getattr(a, name), getattr(b, name))
 
     def values(self, a: Any, b: Any) -> bool:

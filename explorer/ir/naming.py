@@ -49,7 +49,7 @@ def settle_names(function: Function, before: Function | None = None) -> Function
             temporary = var.name[:1] == "t" and var.name[1:].isdigit()
             renamed[var] = supply.fresh("" if temporary else var.name)
         claimed.add(var.name)
-    return _Renaming(renamed)(function)  # type: ignore[no-any-return]
+    return _Renaming(renamed)(function)
 
 
 class _Renaming(Substitution):

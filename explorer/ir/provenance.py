@@ -1,6 +1,6 @@
 """Handing source spans on to the nodes that a pass makes."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from explorer.ir.graph import Binding, Block, Dataflow
 from explorer.ir.loops import Stmt
@@ -48,4 +48,4 @@ def fill_spans(root: N, outer: Spans = ()) -> N:
 
     node = map_children(root, visit)
     wanted = spans and not node.spans and isinstance(node, Expr | Binding | Stmt)
-    return cast(N, evolve(node, spans=spans)) if wanted else node
+    return evolve(node, spans=spans) if wanted else node

@@ -127,7 +127,8 @@ import numpy as np
 def main(x: f32[m, n]):
     rows, columns = x.shape
     y = np.exp(x * 0).sum(axis=1) + x.T[1] + x[:, -1] + x.reshape(-1)[:2].mean()
-    return y.astype(i32), x.reshape(columns, rows).shape[0], len(x), x[..., None][1, 1:, 0], max(m, n)
+    part = x[..., None][1, 1:, 0]
+    return y.astype(i32), x.reshape(columns, rows).shape[0], len(x), part, max(m, n)
 """, (X,), (np.array([6, 12]), 3, 2, X[1, 1:], 3)),
     "variable hides an operator": ("""
 def main(x: f32[3]):

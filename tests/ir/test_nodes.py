@@ -69,7 +69,10 @@ def test_the_kernel_builder_makes_what_the_parser_does():
             k.store(A, [i], 0)
         with k.otherwise():
             k.store(A, [i], ir.load(A, i) * 2)
-    text = "@kernel\ndef clamp(A: f32[n]):\n    for i in range(n):\n        if A[i] < 0.0:\n            A[i] = 0.0\n        else:\n            A[i] *= 2.0"
+    text = (
+        "@kernel\ndef clamp(A: f32[n]):\n    for i in range(n):\n        if A[i] < 0.0:\n   "
+        "         A[i] = 0.0\n        else:\n            A[i] *= 2.0"
+    )
     assert str(k.finish()) == text
     ex.assert_structural_equal(k.finish(), ex.parse(text)["clamp"])
 

@@ -136,7 +136,10 @@ def test_a_refused_pipeline_says_why(edit, words):
 
 
 def test_names_stay_put_from_pass_to_pass():
-    text = "def main(x: f32[3]):\n    dead = exp(x + 1)\n    y = (x * 2) * (x * 2)\n    y = y - x\n    return y"
+    text = (
+        "def main(x: f32[3]):\n    dead = exp(x + 1)\n    y = (x * 2) * (x * 2)\n    y = y -"
+        " x\n    return y"
+    )
     trace = ex.trace(text)
     kept = set(trace["dce"].text.split("\n"))
     assert "    t1: f32[3] = x * 2.0" in kept

@@ -91,7 +91,9 @@ class ExpressionInference(Inference):
                 ):
                     raise DiagnosticError(
                         "an index array cannot be combined with another index",
-                        hint="index one axis at a time, or flatten first: `x.reshape(-1)[i * n + j]`",
+                        hint=(
+                            "index one axis at a time, or flatten first: `x.reshape(-1)[i * n + j]`"
+                        ),
                     )
                 result = surface.subscript(
                     ir.evolve(node, items=tuple(items)), seen, type, ir.is_atom(value)
@@ -120,7 +122,8 @@ class ExpressionInference(Inference):
             return self._extremum(call, operator.name)
         if not (operator.in_kernels if self.in_kernel else operator.in_graphs):
             raise DiagnosticError(
-                f"`{operator.name}` cannot be used in a {'kernel' if self.in_kernel else 'graph function'}",
+                f"`{operator.name}` cannot be used in a"
+                f" {'kernel' if self.in_kernel else 'graph function'}",
                 hint="a kernel works on one element at a time: write the loop"
                 if self.in_kernel
                 else "use it in a function marked `@kernel`",
@@ -217,7 +220,8 @@ class ExpressionInference(Inference):
                 value = value if isinstance(value, int | float) else None
             if value is None:
                 raise DiagnosticError(
-                    "a shape, an axis or another setting must be known when the program is compiled",
+                    "a shape, an axis or another setting must be known when the program"
+                    " is compiled",
                     hint="write numbers and dimensions, or bind a computed i64 to a variable first",
                 )
         if isinstance(value, tuple):
@@ -352,7 +356,8 @@ class ExpressionInference(Inference):
             for arg in args:
                 if isinstance(arg.type, ir.BufferType):
                     raise DiagnosticError(
-                        f"`{arg}` is a whole buffer, and a kernel computes with one element at a time",
+                        f"`{arg}` is a whole buffer, and a kernel computes with one"
+                        " element at a time",
                         hint=f"index it, as in `{arg}[{'i' if arg.type.shape else '()'}]`",
                     )
         try:

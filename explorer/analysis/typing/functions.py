@@ -30,7 +30,7 @@ class FunctionInference(ExpressionInference):
         result = stated or self.escaping(body, ir.type_of(body.result))
         type = ir.FuncType(tuple(map(ir.type_of, params)), result)
         typed = rebuilt(function, params=params, body=body, result_type=result, type=type)
-        return self.finish(typed) if self.unifier.used else typed  # type: ignore[no-any-return]
+        return self.finish(typed) if self.unifier.used else typed
 
     def dim_for(self, var: ir.Var) -> ir.Dim | None:
         return self.open_dims[var] if var in self.open_dims else super().dim_for(var)
@@ -225,8 +225,12 @@ class FunctionInference(ExpressionInference):
     def global_call(self, call: ir.Call, instance: Instance) -> ir.Expr:
         if isinstance(instance.definition, ir.Kernel) and len(call.args) < len(instance.params):
             raise DiagnosticError(
-                f"the kernel `{instance.name}` takes {len(instance.params)} argument(s), but got {len(call.args)}",
-                hint=f"to have its output allocated, write `call_kernel({instance.name}, (x,), f32[n])`",
+                f"the kernel `{instance.name}` takes {len(instance.params)} argument(s),"
+                f" but got {len(call.args)}",
+                hint=(
+                    f"to have its output allocated, write `call_kernel({instance.name}, (x,),"
+                    " f32[n])`"
+                ),
             )
         instance.check_count(len(call.args))
         args = instance.pass_arguments(call.args, call)
@@ -386,7 +390,8 @@ class FunctionInference(ExpressionInference):
                 return pattern
         if not self.unifier.fit(type, shape, widen=False):
             raise DiagnosticError(
-                f"this pattern matches {self.unifier.shown(shape)}, but the value is {self.unifier.shown(type)}",
+                f"this pattern matches {self.unifier.shown(shape)}, but the value is"
+                f" {self.unifier.shown(type)}",
                 hint="write a pattern of the value's type",
             )
         if fields is None:

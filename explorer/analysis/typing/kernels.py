@@ -9,6 +9,10 @@ from explorer.analysis.typing.unification import Number, Unknown
 from explorer.errors import DiagnosticError
 
 
+def _lane_type(type: ir.Type) -> ir.Type:
+    return ir.TensorType(type.dtype) if isinstance(type, ir.VectorType) else type
+
+
 class KernelInference(ExpressionInference):
     in_kernel = True
     expands_dims = False
@@ -34,7 +38,7 @@ class KernelInference(ExpressionInference):
             raise DiagnosticError("a kernel returns nothing or one scalar", kernel.spans, hint)
         typed = rebuilt(kernel, params=params, body=self.body(kernel.body))
         self.conclude()
-        return self.finish(typed) if self.unifier.used else typed  # type: ignore[no-any-return]
+        return self.finish(typed) if self.unifier.used else typed
 
     def dim_for(self, var: ir.Var) -> ir.Dim | None:
         if var in self.assigned:
@@ -78,11 +82,7 @@ class KernelInference(ExpressionInference):
                 typed = self.lookup(var)
                 type = self.unifier.head(typed.type)
                 if isinstance(type, ir.BufferType | ir.OpaqueType):
-                    hint = (
-                        f"write its elements: `{var.name}[i] = ...`"
-                        if isinstance(type, ir.BufferType)
-                        else None
-                    )
+                    hint = f"pick another name, or write a buffer's elements: `{var.name}[i] = ...`"
                     raise DiagnosticError(
                         f"`{var.name}` is {type}, which cannot be reassigned", hint=hint
                     )
@@ -131,7 +131,8 @@ class KernelInference(ExpressionInference):
             case ir.Return(value):
                 if (value is None) != (self.result_type == ir.UNIT):
                     raise DiagnosticError(
-                        f"the kernel must return {'nothing' if value is not None else self.result_type}",
+                        "the kernel must return"
+                        f" {'nothing' if value is not None else self.result_type}",
                         hint="a kernel that returns a scalar states its type: `def f(...) -> i64:`",
                     )
                 return (
@@ -145,7 +146,7 @@ class KernelInference(ExpressionInference):
 
     def stored(self, value: ir.Expr, place: ir.Type, what: str) -> ir.Expr:
         """A scalar may go into a vector's place: every lane gets it."""
-        scalar = ir.TensorType(place.dtype) if isinstance(place, ir.VectorType) else place
+        scalar = _lane_type(place)
         typed = self.expr(value, scalar)
         is_vector = isinstance(self.unifier.head(typed.type), ir.VectorType)
         self.require(
@@ -229,12 +230,7 @@ class KernelInference(ExpressionInference):
     def select(self, node: ir.Select) -> ir.Expr:
         parts = self.condition(node.condition), self.expr(node.then), self.expr(node.otherwise)
         lanes = self.lanes(parts)
-        first, second = (
-            ir.TensorType(type.dtype)
-            if isinstance(type := self.unifier.head(arm.type), ir.VectorType)
-            else type
-            for arm in parts[1:]
-        )
+        first, second = (_lane_type(self.unifier.head(arm.type)) for arm in parts[1:])
         self.require(second, first, "the value after `else`", node.spans)
         type = self.unifier.head(first)
         if lanes and isinstance(type, Number):

@@ -103,7 +103,8 @@ def type_special_call(
                 position = index if index >= 0 else len(rest) + indices[:number].count(-1)
                 if not isinstance(instance.param_types[position], ir.BufferType):
                     raise DiagnosticError(
-                        f"parameter `{instance.params[position].name}` of `{instance.name}` is passed by value, so it cannot be an output",
+                        f"parameter `{instance.params[position].name}` of"
+                        f" `{instance.name}` is passed by value, so it cannot be an output",
                         hint="a buffer of one element has the type `f32[()]`",
                     )
                 if index >= 0:
@@ -131,7 +132,10 @@ def _check_kernel_count(instance: Instance, inputs: int, outputs: int) -> None:
         raise DiagnosticError(
             f"`{instance.name}` has {len(instance.params)} parameter(s), but this call gives it"
             f" {inputs} argument(s) and {outputs} new output(s)",
-            hint="new outputs are allocated for you and passed last, so leave them out of the arguments",
+            hint=(
+                "new outputs are allocated for you and passed last, so leave them out of the"
+                " arguments"
+            ),
         )
 
 
