@@ -30,8 +30,13 @@ from explorer.schedule.nests import (
 )
 
 
-def distribute(loop: ir.For, scope: Scope, cuts: Sequence[int], keeper: int = 0) -> ir.Body:
-    """Cut the body before the statements at `cuts`. Part number `keeper` keeps the variable."""
+def distribute(
+    loop: ir.For, scope: Scope, cuts: Sequence[int], keeper: int = 0, slots: int = 0
+) -> ir.Body:
+    """Cut the body before the statements at `cuts`. Part number `keeper` keeps the variable.
+
+    In a loop of bounded length, what is expanded gets at least `slots` copies.
+    """
     ends = [0, *cuts, len(loop.body)]
     parts = [loop.body[a:b] for a, b in pairwise(ends)]
     if sum(map(bool, parts)) < 2:
@@ -44,7 +49,7 @@ def distribute(loop: ir.For, scope: Scope, cuts: Sequence[int], keeper: int = 0)
     rounds = constant_bound(stop - start)
     expansion = _Expansion(
         loop,
-        scope.greatest([stop - start, 0]) if rounds is None else max(rounds, 0),
+        scope.greatest([stop - start, 0]) if rounds is None else max(rounds, slots),
         ir.from_dim(dims.of(loop.var) - start),
     )
     loops = []

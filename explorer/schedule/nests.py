@@ -75,7 +75,8 @@ def apply_at(
 
 def in_body(loop: ir.For, scope: Scope, primitive: Callable[..., ir.Body], *args: Any) -> ir.Body:
     """For `apply_at`: lets a primitive that takes statements work on each round of a loop."""
-    return (ir.evolve(loop, body=primitive(loop.body, scope.inside(loop), *args)),)
+    body = primitive(loop.body, scope.inside(loop), *args)
+    return (loop if body == loop.body else ir.evolve(loop, body=body),)
 
 
 def counted(

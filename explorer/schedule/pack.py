@@ -31,8 +31,10 @@ from explorer.schedule.nests import (
 )
 
 
-def pack(body: ir.Body, scope: Scope, buffer: ir.Var, last: ir.Var | None = None) -> ir.Body:
-    """Pack the buffer before `body` runs. The panel's last axis is the loop `last`."""
+def pack(
+    body: ir.Body, scope: Scope, buffer: ir.Var, last: ir.Var | None = None, width: int = 0
+) -> ir.Body:
+    """Pack the buffer before `body` runs. The last axis is `last`, with room for `width`."""
     body = map_loops(body, scope, lambda loop, around: (with_indices_inlined(loop, around),))
     reads = element_accesses(body, scope, buffer)
     if write := next((access for access in reads if access.writes), None):
@@ -48,7 +50,9 @@ def pack(body: ir.Body, scope: Scope, buffer: ir.Var, last: ir.Var | None = None
         axes = _axes(read, scope, last)
         operand = _operand(read, changing - {axis.var for axis in axes})
         if (read.statement, operand) not in panels:
-            fill, panels[read.statement, operand] = _panel(read, operand, axes, scope, changing)
+            fill, panels[read.statement, operand] = _panel(
+                read, operand, axes, scope, changing, width
+            )
             prologue += fill
 
     def visit(node: Any, statement: ir.Node) -> Any:
@@ -96,7 +100,12 @@ def _operand(read: Access, forbidden: set[ir.Var]) -> ir.Expr:
 
 
 def _panel(
-    read: Access, operand: ir.Expr, axes: list[ir.For], scope: Scope, changing: set[ir.Var]
+    read: Access,
+    operand: ir.Expr,
+    axes: list[ir.For],
+    scope: Scope,
+    changing: set[ir.Var],
+    width: int,
 ) -> tuple[ir.Body, ir.Expr]:
     """The statements that make a panel, and the load that takes the operand's place."""
     spans, name = read.statement.spans, read.place.name
@@ -104,6 +113,7 @@ def _panel(
     for axis in axes:
         start, stop = bounds_of(axis, scope)
         room = constant_bound(stop - start)
+        room = max(room, width) if room is not None and axis is axes[-1] else room
         inner = changing if room is None else changing - {each.var for each in axes}
         if mentions(stop - start, inner) or mentions(start, changing - {a.var for a in axes}):
             message = f"cannot pack `{name}`: the length of `{axis.var.name}` keeps changing"

@@ -17,18 +17,18 @@ from explorer.ir import dims
 from explorer.schedule.nests import bounds_of, declared_in, has_effects, require_no_jump
 
 
-def pad(loop: ir.For, scope: Scope, spare: Collection[ir.Var], clamp: bool) -> ir.Body:
+def pad(loop: ir.For, scope: Scope, rounds: int, spare: Collection[ir.Var], clamp: bool) -> ir.Body:
     """The caller vouches that nothing reads the extra rounds' slots in the `spare` buffers."""
     start, stop = bounds_of(loop, scope)
-    rounds = constant_bound(stop - start)
-    if rounds is None or rounds == stop - start:
+    most = constant_bound(stop - start)
+    if most is None or most > rounds or stop - start == rounds:
         return (loop,)
     action = f"pad `{loop.var.name}`"
     require_no_jump(loop, action)
     padded = ir.evolve(loop, stop=ir.from_dim(start + rounds))
     if clamp:
         limit = dims.as_atom(stop)
-        if isinstance(limit, dims.Apply) and limit.op == "minimum":
+        if isinstance(limit, dims.Apply) and limit.op == "minimum" and most == rounds:
             stop = limit.operands[0]  # the other is the number that the loop now runs to
         last = {loop.var: dims.minimum(dims.of(loop.var), stop - 1)}
 

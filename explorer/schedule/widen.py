@@ -12,9 +12,7 @@ partial result for each lane, and these are combined at the end.
 
 from typing import Any
 
-import numpy as np
-
-from explorer import dtypes, ir
+from explorer import ir
 from explorer.analysis.dependence import Scope, constant_bound, shared_accesses
 from explorer.errors import ScheduleError
 from explorer.ir import Dim, dims
@@ -31,6 +29,7 @@ from explorer.schedule.nests import (
     with_indices_inlined,
     with_named_bounds,
 )
+from explorer.schedule.partial_sums import combined, identity, reductions_in
 
 
 def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Body:
@@ -44,14 +43,11 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
     varying = varying_variables(loop, scope)
     partials, totals, widened = [], [], {}
     for total, combine in {a.place: a.reduction for a in found if a.place in varying}.items():
-        neutral = ir.call(
-            "splat", _identity(str(combine), str(ir.dtype_of(total.type))), lanes=lanes
-        )
+        neutral = ir.call("splat", identity(str(combine), total), lanes=lanes)
         partials.append(declare(f"{total.name}_lanes", neutral, loop.spans))
         widened[total] = partials[-1].var
         gathered = ir.call("reduce_lanes", widened[total], combine=combine, spans=loop.spans)
-        value = ir.call(str(combine), total, gathered, spans=loop.spans)
-        totals.append(ir.Assign(total, value, spans=loop.spans))
+        totals.append(combined(total, str(combine), gathered, loop))
 
     def block(first: Dim, width: int = lanes) -> ir.Body:
         return _Widener(loop.var, first, width, varying, widened).body(loop.body)
@@ -109,19 +105,6 @@ def _with_total_in_variable(loop: ir.For, scope: Scope, buffer: ir.Var, lanes: i
     return (let, *widen(inner, scope.entering((let, inner)), lanes), back)
 
 
-def _identity(combine: str, dtype: str) -> ir.Constant:
-    """The value that changes nothing. For a float sum it is -0.0, since 0.0 + -0.0 is 0.0."""
-    if dtype in dtypes.FLOATS:
-        floats = {"add": -0.0, "multiply": 1.0, "maximum": -np.inf, "minimum": np.inf}
-        return ir.const(floats[combine], dtype)
-    if dtype == "bool":
-        return ir.const(combine in ("multiply", "minimum", "bitwise_and"))
-    limits = np.iinfo(dtypes.NUMPY[dtype])
-    all_ones = -1 if limits.min else limits.max
-    values = {"multiply": 1, "maximum": limits.min, "minimum": limits.max, "bitwise_and": all_ones}
-    return ir.const(int(values.get(combine, 0)), dtype)
-
-
 def _refusal(loop: ir.For, reason: str, where: ir.Node) -> ScheduleError:
     return ScheduleError(f"cannot vectorize `{loop.var.name}`: {reason}", where.spans or loop.spans)
 
@@ -133,17 +116,7 @@ def varying_variables(loop: ir.For, scope: Scope) -> set[ir.Var]:
         raise _refusal(loop, "it calls a function, which takes no vectors", loop)
     if any(isinstance(getattr(n, "type", None), ir.VectorType) for n in ir.post_order(loop)):
         raise _refusal(loop, "it works on vectors already", loop)
-    local = declared_in(loop)
-    updates = [s for s in ir.statements(loop) if isinstance(s, ir.Assign) and s.var not in local]
-    if updates:
-        touches = shared_accesses(loop, scope)
-        for update in updates:
-            if (
-                len(uses := {a.reduction for a in touches if a.place is update.var}) > 1
-                or None in uses
-            ):
-                raise _refusal(loop, f"`{update.var.name}` is shared, and is no reduction", update)
-    varying = {loop.var, *(update.var for update in updates)}
+    varying = {loop.var, *reductions_in(loop, scope, f"vectorize `{loop.var.name}`")}
 
     def varies(*exprs: ir.Node) -> bool:
         return any(node in varying for node in ir.post_order(exprs) if isinstance(node, ir.Var))

@@ -152,24 +152,25 @@ class Tiler:
             self.root,
         )
         across = [read for read in reads if moves_with(read, tile.column)]
-        wanted = [read for read in across if row_tiles or is_strided(read, tile.column)]
+        ragged = not panels and self.rounds[tile.column] < tile.columns
+        wanted = [read for read in across if row_tiles or ragged or is_strided(read, tile.column)]
         for buffer in dict.fromkeys(read.place for read in wanted):
-            self.pack(buffer, around_panel, column)
-        self.set_epilogue_apart(row, column)
+            self.pack(buffer, around_panel, column, tile.columns)
+        self.set_epilogue_apart(row, column, tile)
 
-    def pack(self, buffer: ir.Var, around: list[ir.Var], column: ir.Var) -> None:
+    def pack(self, buffer: ir.Var, around: list[ir.Var], column: ir.Var, width: int) -> None:
         try:
             if around:
-                self.apply(around[-1], in_body, pack, buffer, column)
+                self.apply(around[-1], in_body, pack, buffer, column, width)
             else:
-                self.body = pack(self.body, self.scope.entering(self.body), buffer, column)
+                self.body = pack(self.body, self.scope.entering(self.body), buffer, column, width)
         except ScheduleError as refusal:
             remark("pack_panel", refusal.message, self.root, applied=False)
         else:
             message = f"`{buffer.name}` is copied into a panel, in the order in which it is read"
             remark("pack_panel", message, self.root)
 
-    def set_epilogue_apart(self, row: ir.Var, column: ir.Var) -> None:
+    def set_epilogue_apart(self, row: ir.Var, column: ir.Var, tile: _Tile) -> None:
         """Sum a whole tile into scratch, and then finish only the results that exist.
 
         So the edges need no second copy of the inner loop, and unrolling copies no epilogue.
@@ -177,16 +178,17 @@ class Tiler:
         before = declared_in(self.body)
 
         def cut(loop: ir.For, scope: Scope) -> ir.Body:
-            at = self.epilogue_start(loop.body) if loop.var is column else len(loop.body) - 1
-            return distribute(loop, scope, [at])
+            if loop.var is row:
+                return distribute(loop, scope, [len(loop.body) - 1])
+            return distribute(loop, scope, [self.epilogue_start(loop.body)], slots=tile.columns)
 
         with suppress(ScheduleError):
             self.apply(column, cut)
             self.apply(row, cut)
             totals = declared_in(self.body) - before
             with suppress(ScheduleError):
-                self.apply(row, pad, totals, True)
-            self.apply(column, pad, totals, False)
+                self.apply(row, pad, tile.rows, totals, True)
+            self.apply(column, pad, tile.columns, totals, False)
 
     # Reductions that stride down columns
 

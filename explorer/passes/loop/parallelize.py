@@ -1,11 +1,15 @@
+from functools import partial
+
 from explorer import ir
-from explorer.analysis.dependence import Scope
+from explorer.analysis.dependence import Scope, assigned_in
 from explorer.errors import ScheduleError
 from explorer.passes.base import function_pass
 from explorer.passes.loop._costs import may_decide, require_option, rounds, work
-from explorer.passes.remarks import remark
+from explorer.passes.remarks import collecting, record, remark
 from explorer.schedule.marks import mark
-from explorer.schedule.nests import loops_in, map_loops
+from explorer.schedule.nests import apply_at, declared_in, in_body, loops_in, map_loops
+from explorer.schedule.partial_sums import partial_sums
+from explorer.schedule.split import halves, split
 
 MIN_WORK = 200_000  # scalar operations: with less, waking a thread costs more than it saves
 ENOUGH_ROUNDS = 8  # for threads to get even shares
@@ -31,31 +35,66 @@ def parallelize(kernel: ir.Kernel, *, min_work: int = MIN_WORK) -> ir.Kernel:
 
     It takes the outermost loop with enough rounds, so that each thread has much to do. That is
     safe where dependence analysis proves that no round touches an element that another writes.
+    A long reduction into a variable is first cut into blocks, each with a total of its own.
     """
     require_option("min_work", min_work, range(2**62))
     if not may_decide(kernel):
         return kernel
 
-    def choose(loop: ir.For, scope: Scope) -> ir.Body | None:
+    def choose(loop: ir.For, scope: Scope, outermost: bool = True) -> ir.Body:
         name = loop.var.name
-        if loop.kind != "range" or any(inner.kind == "parallel" for inner in loops_in(loop)):
+        if loop.kind != "range" or _has_parallel_loop((loop,)):
             return (loop,)
         if work((loop,), scope, _LARGE) < min_work:
-            message = f"loop `{name}` has too little work to be worth waking a thread"
-            remark("parallel", message, loop, applied=False)
+            if outermost:
+                message = f"loop `{name}` has too little work to be worth waking a thread"
+                remark("parallel", message, loop, applied=False)
             return (loop,)
         if rounds(loop, scope) < ENOUGH_ROUNDS and _has_better_loop(loop, scope, min_work):
-            return None
+            with collecting() as remarks:
+                deeper = further_in(loop, scope)
+            if _has_parallel_loop(deeper):
+                record(remarks)
+                return deeper
         try:
             marked = mark(loop, scope, "parallel")
         except ScheduleError as refusal:
+            if outermost and (in_parts := _reduce_in_parts(loop, scope, min_work)):
+                return in_parts
             remark("parallel", refusal.message, loop, applied=False)
-            return None
+            return further_in(loop, scope)
         remark("parallel", f"the rounds of `{name}` are independent, so threads share them", loop)
         return marked
 
+    def further_in(loop: ir.For, scope: Scope) -> ir.Body:
+        return in_body(loop, scope, map_loops, partial(choose, outermost=False))
+
     body = map_loops(kernel.body, Scope.of(kernel), choose)
     return kernel if body == kernel.body else ir.evolve(kernel, body=body)
+
+
+def _has_parallel_loop(body: ir.Body) -> bool:
+    return any(loop.kind == "parallel" for loop in loops_in(body))
+
+
+def _reduce_in_parts(loop: ir.For, scope: Scope, min_work: int) -> ir.Body | None:
+    """Cut a reduction into blocks, each with a total of its own. None if that does not help."""
+    if assigned_in(loop.body) <= declared_in(loop):
+        return None
+    each = work(loop.body, scope.inside(loop))
+    block = 1 << int(max(min_work, 2**12) / 2 / max(each, 1)).bit_length()
+    outer, inner = halves(loop.var)
+    try:
+        body = split(loop, scope, block, outer, inner)
+        body = apply_at(body, scope, outer, partial_sums)
+        body = apply_at(body, scope, outer, mark, "parallel")
+    except ScheduleError:
+        return None
+    message = (
+        f"threads reduce blocks of {block} rounds of `{loop.var.name}`, then these are combined"
+    )
+    remark("parallel_reduction", message, loop)
+    return body
 
 
 def _has_better_loop(loop: ir.For, scope: Scope, min_work: int) -> bool:

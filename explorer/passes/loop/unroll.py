@@ -1,3 +1,5 @@
+from functools import partial
+
 from explorer import ir
 from explorer.analysis.dependence import Scope, assigned_in, constant_bound, mark_loops_checked
 from explorer.errors import ExplorerError
@@ -49,15 +51,17 @@ def unroll(
     require_option("max_operations", max_operations, range(2**16))
     machine, deciding = Machine.of(vector_bytes, registers), may_decide(kernel)
 
-    def visit(body: ir.Body, scope: Scope) -> ir.Body:
-        return ir.map_sequence(body, lambda statement: expand(statement, scope))
+    def visit(body: ir.Body, scope: Scope, deciding: bool = deciding) -> ir.Body:
+        return ir.map_sequence(body, lambda statement: expand(statement, scope, deciding))
 
-    def expand(statement: ir.Stmt, scope: Scope) -> ir.Stmt | ir.Body:
-        loop: ir.Stmt = map_bodies(statement, scope, visit)
+    def expand(loop: ir.Stmt, scope: Scope, deciding: bool) -> ir.Stmt | ir.Body:
+        # Jamming gains most, so it has the first claim on the budget.
+        jams = deciding and _gains_from_jam(loop, scope, machine, max_operations)
+        loop = map_bodies(loop, scope, partial(visit, deciding=deciding and not jams))
         if not isinstance(loop, ir.For):
             return loop
         marked = loop.kind == "unrolled"
-        if not marked and not (deciding and _is_worthwhile(loop, scope, machine, max_operations)):
+        if not (marked or jams or (deciding and _is_tiny(loop, scope, max_operations // 3))):
             return loop
         jam = can_jam(loop, scope)
         if not marked and loops_in(loop.body) and not jam:
@@ -75,19 +79,25 @@ def unroll(
     return kernel if new is kernel else mark_loops_checked(new)
 
 
-def _is_worthwhile(loop: ir.For, scope: Scope, machine: Machine, max_operations: int) -> bool:
-    extent = scope.extent(loop)
-    if (
-        loop.kind != "range"
-        or (count := constant_bound(extent)) is None
-        or count > machine.registers
-    ):
+def _copies_fit(loop: ir.For, count: int, max_operations: int) -> bool:
+    size = sum(sum(operations(statement)) for statement in ir.statements(loop.body))
+    return loop.kind == "range" and count * size <= max_operations
+
+
+def _is_tiny(loop: ir.For, scope: Scope, max_operations: int) -> bool:
+    count = scope.extent(loop)
+    if not isinstance(count, int) or count > _MAX_ROUNDS or loops_in(loop.body):
         return False
-    if count * sum(sum(operations(s)) for s in ir.statements(loop.body)) > max_operations:
+    return _copies_fit(loop, count, max_operations)
+
+
+def _gains_from_jam(loop: ir.Stmt, scope: Scope, machine: Machine, max_operations: int) -> bool:
+    """Does each round have accumulators of its own, and is there a register for all of them?"""
+    if not isinstance(loop, ir.For) or (count := constant_bound(scope.extent(loop))) is None:
         return False
-    inner = [statement for statement in loop.body if isinstance(statement, ir.For)]
-    if not inner:
-        return count == extent and count <= _MAX_ROUNDS and not loops_in(loop.body)
-    accumulators = assigned_in(inner) & (declared_in(loop) - declared_in(tuple(inner)))
+    if count > machine.registers or not _copies_fit(loop, count, max_operations):
+        return False
+    inner = tuple(loops_in(loop.body))
+    accumulators = assigned_in(inner) & (declared_in(loop) - declared_in(inner))
     needed = count * sum(machine.registers_for(var.type) for var in accumulators)
     return 0 < needed <= machine.registers - 2

@@ -1,7 +1,7 @@
 from collections import defaultdict
 from functools import partial
 
-from explorer import ir
+from explorer import dtypes, ir
 from explorer.analysis.dependence import (
     Access,
     Scope,
@@ -101,10 +101,11 @@ def _join_short_rows(machine: Machine, loop: ir.For, scope: Scope) -> ir.Body | 
 
 
 def _register_lanes(loop: ir.For, machine: Machine) -> int:
-    """How many of the widest values that the loop keeps fit in a register."""
-    kept = [*assigned_in(loop.body)]
-    kept += [node.buffer for node in ir.post_order(loop) if isinstance(node, ir.Load | ir.Store)]
-    return min((machine.lanes(ir.dtype_of(var.type)) for var in kept), default=machine.lanes("i64"))
+    """How many of the widest elements that the loop reads fit in a register."""
+    nodes = ir.post_order(loop)
+    moved = [node for node in nodes if isinstance(node, ir.Load)]
+    buffers = [node.buffer for node in moved or nodes if isinstance(node, ir.Load | ir.Store)]
+    return min((machine.lanes(ir.dtype_of(b.type)) for b in buffers), default=machine.lanes("i64"))
 
 
 def _width(loop: ir.For, scope: Scope, machine: Machine) -> int:
@@ -116,10 +117,13 @@ def _width(loop: ir.For, scope: Scope, machine: Machine) -> int:
     most = constant_bound(scope.extent(loop))
     if most is not None and most <= 4 * native:
         return lanes_for(most)
-    totals = assigned_in(loop.body)
-    waits = bool(totals if loops_in(loop.body) else totals - declared_in(loop))
+    totals = assigned_in(loop.body) - (set() if loops_in(loop.body) else declared_in(loop))
     busy = sum(operations(statement)[0] for statement in ir.statements(loop.body)) > 16
-    return native * (4 if waits and not busy else 2)
+    width = native * (4 if totals and not busy else 2)
+    lane_bytes = sum(dtypes.itemsize(str(ir.dtype_of(total.type))) for total in totals)
+    while width > 2 and width * lane_bytes > machine.vector_bytes * (machine.registers // 3):
+        width //= 2
+    return width
 
 
 class _Planner:

@@ -163,6 +163,22 @@ def f(A: f32[64]) -> f32:
     ex.assert_structural_equal(tuned(source, ["vectorize"]), ex.parse(expected))
 
 
+@pytest.mark.parametrize("size", [0, 5, 200_003])
+def test_threads_share_a_long_reduction(size):
+    source = """
+@kernel
+def f(A: i64[n]) -> i64:
+    total, peak = 7, -1
+    for i in range(n):
+        total -= A[i]
+        peak = maximum(peak, A[i])
+    return total * peak
+"""
+    assert "parallel(" in str(tuned(source))
+    values = np.arange(size)
+    assert ex.compile(source, threads=2)(values) == (7 - values.sum()) * (size - 1)
+
+
 def test_vectors_run_on_across_short_rows():
     source = """
 @kernel

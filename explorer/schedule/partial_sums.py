@@ -1,0 +1,63 @@
+"""Giving each round of a reduction a total of its own, so that the rounds become independent.
+
+    for i in range(m):                  parts = alloc(f32[m], zeroed=False)
+        for j in range(n):              for i in range(m):
+            total += A[i, j]     ->         part = -0.0
+                                            for j in range(n):
+                                                part += A[i, j]
+                                            parts[i] = part
+                                        for i in range(m):
+                                            total += parts[i]
+
+The parts are combined in order, so the result does not depend on how many threads made them.
+"""
+
+import numpy as np
+
+from explorer import dtypes, ir
+from explorer.analysis.dependence import Scope, assigned_in, shared_accesses
+from explorer.errors import ScheduleError
+from explorer.schedule.distribute import distribute
+from explorer.schedule.nests import declare, declared_in
+
+
+def reductions_in(loop: ir.For, scope: Scope, action: str) -> dict[ir.Var, str]:
+    """Each variable that the rounds share and change, with the operator that combines its parts."""
+    shared = assigned_in(loop.body) - declared_in(loop)
+    found: dict[ir.Var, str] = {}
+    for access in shared_accesses(loop, scope) if shared else ():
+        if access.place in shared and (
+            access.reduction is None
+            or found.setdefault(access.place, access.reduction) != access.reduction
+        ):
+            message = f"cannot {action}: `{access.place.name}` is shared, and is no reduction"
+            raise ScheduleError(message, access.statement.spans)
+    return found
+
+
+def identity(combine: str, total: ir.Var) -> ir.Constant:
+    """The value that changes nothing. For a float sum it is -0.0, since 0.0 + -0.0 is 0.0."""
+    dtype = str(ir.dtype_of(total.type))
+    if dtype in dtypes.FLOATS:
+        floats = {"add": -0.0, "multiply": 1.0, "maximum": -np.inf, "minimum": np.inf}
+        return ir.const(floats[combine], dtype)
+    if dtype == "bool":
+        return ir.const(combine in ("multiply", "minimum", "bitwise_and"))
+    limits = np.iinfo(dtypes.NUMPY[dtype])
+    all_ones = -1 if limits.min else limits.max
+    values = {"multiply": 1, "maximum": limits.min, "minimum": limits.max, "bitwise_and": all_ones}
+    return ir.const(int(values.get(combine, 0)), dtype)
+
+
+def combined(total: ir.Var, combine: str, part: ir.Expr, like: ir.Node) -> ir.Assign:
+    return ir.Assign(total, ir.call(combine, total, part, spans=like.spans), spans=like.spans)
+
+
+def partial_sums(loop: ir.For, scope: Scope) -> ir.Body:
+    """The loop that makes the parts keeps the variable."""
+    totals = reductions_in(loop, scope, f"give each round of `{loop.var.name}` its own total")
+    lets = [declare(f"{t.name}_part", identity(totals[t], t), loop.spans) for t in totals]
+    parts = {total: let.var for total, let in zip(totals, lets, strict=True)}
+    summing = (*lets, *ir.substitute(loop.body, parts))
+    combining = [combined(total, totals[total], parts[total], loop) for total in totals]
+    return distribute(ir.evolve(loop, body=(*summing, *combining)), scope, [len(summing)])
