@@ -48,8 +48,9 @@ def differentiate(module: ir.Module) -> ir.Module:
     """
     globals = TapedGlobals(module)
     # The innermost gradients go first. What they become is ordinary code to those around them.
+    before = module
     while waiting := [f for f in module.definitions if _gradients(f)]:
-        globals.module = module
+        module = before = globals.module = settle(module, before, trusted=True)
         expansion = _Expansion(module, globals)
         definitions: list[ir.Definition] = []
         for definition in module.definitions:
@@ -64,8 +65,7 @@ def differentiate(module: ir.Module) -> ir.Module:
                 _gradients(waiting[0])[0].spans,
                 "its derivatives would never end: take the gradient outside the recursion",
             )
-        new = ir.evolve(new, data=tuple(globals.duals.data.values()))
-        module = settle(new, module, trusted=True)
+        module = ir.evolve(new, data=tuple(globals.duals.data.values()))
     return module
 
 

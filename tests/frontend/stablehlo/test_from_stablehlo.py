@@ -7,6 +7,7 @@ import pytest
 
 import explorer as ex
 from explorer import ir, passes
+from tests.support import assert_round_trips
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NAMES = sorted(path.stem for path in FIXTURES.glob("*.mlir"))
@@ -36,7 +37,7 @@ def assert_gives_jax_results(name, run):
 def test_a_jax_function_imports_prints_and_gives_jax_results(name):
     module = ex.from_stablehlo(fixture_text(name))
     assert module.exports == ["main"]
-    ex.assert_structural_equal(ex.parse(str(module), module.constants), module)
+    assert_round_trips(module)
     assert_gives_jax_results(name, ex.interpret(module))
 
 

@@ -3,6 +3,7 @@ import pytest
 
 import explorer as ex
 from explorer import ir, passes
+from tests.support import assert_all_pipelines, assert_round_trips
 
 X = np.array([0.5, -1.25, 2.0])
 W = np.array([0.3, 0.7, -0.4])
@@ -32,7 +33,7 @@ def runners(text):
     """The program after this pass alone, compiled in full, and with no optional pass."""
     module = differentiated(text)
     assert "gradient" not in operators(module)
-    ex.assert_structural_equal(ex.parse(str(module), module.constants), module)
+    assert_round_trips(module)
     yield ex.interpret(module)
     yield ex.compile(text)
     yield ex.compile(text, ex.default_pipeline().only())
@@ -267,6 +268,18 @@ def main(x: f64):
         assert_close([run(-4.0), run(0.0)], [(-12.0, (3.0,)), (0.0, (3.0,))])
 
 
+def test_a_value_that_only_an_untaken_branch_uses_adds_no_nan():
+    text = """
+def normalised(x: f64[3]):
+    twice = x * 2
+    norm = sqrt(sum(twice * twice))
+    return twice / norm if norm > 0 else twice
+def main(x: f64[3]):
+    return gradient(normalised)(x)
+"""
+    check(text, [np.zeros(3)], (np.zeros(3), np.full(3, 2)))
+
+
 def test_data_gets_a_gradient_of_its_own_shape():
     text = """
 class Tree(Data):
@@ -391,6 +404,12 @@ def test_calls_that_double_at_each_level_stop_being_opened(monkeypatch):
     assert_close(ex.interpret(module)(1.0), (1.01**64, 1.01**64))
 
 
+def test_a_long_run_of_early_returns_still_parses_back():
+    returns = "".join(f"    if x < {k}:\n        return x * {k}\n" for k in range(110))
+    text = f"def f(x: f64):\n{returns}    return x\ndef main(x: f64):\n    return gradient(f)(x)"
+    assert_close(next(runners(text))(100.5), (100.5 * 101, 101))
+
+
 KERNEL = """
 @kernel
 def double(A: f64[3], B: f64[3]):
@@ -450,10 +469,13 @@ def test_a_module_with_no_gradient_is_unchanged():
     assert passes.differentiate(module) is module
 
 
-@pytest.mark.parametrize("off", ["inline", "partial_evaluate", "dce"])
-def test_every_stage_of_a_tape_parses_back_and_agrees(off):
-    trace = ex.trace(PROGRAMS["refs"] + MAIN, ex.default_pipeline().without(off))
-    for step in trace:
-        if step.changed and step.after is not None:
-            ex.assert_structural_equal(ex.parse(step.text, step.after.constants), step.after)
-    assert trace.check(X, W).ok
+def test_every_stage_of_a_tape_parses_back_and_agrees_with_any_pass_off():
+    text = """
+def f(x: f64[3], k: i64):
+    for i in range(k):
+        x = x * x
+    return x
+def main(x: f64[3], k: i64):
+    return gradient(f)(x, k)
+"""
+    assert_all_pipelines(text, [X, 2], (X**4, (4 * X**3, 0)))

@@ -5,6 +5,7 @@ import pytest
 
 import explorer as ex
 from explorer import ir
+from tests.support import assert_stages
 
 WEIGHTS = """{"w1": f32[8, 16], "b1": f32[16], "w2": f32[16, 12], "b2": f32[12],
               "w3": f32[12, 3], "b3": f32[3]}"""
@@ -81,10 +82,8 @@ def test_a_step_is_fused_kernels_with_no_closure_or_ref(trace):
 
 
 def test_every_stage_parses_back_and_agrees(trace):
-    for step in trace:
-        if step.changed and step.after is not None:
-            ex.assert_structural_equal(ex.parse(step.text, step.after.constants), step.after)
-    assert trace.check(*problem(2), 0.5).ok
+    args = (*problem(2), 0.5)
+    assert_stages(SOURCE, args, trace.executable(*args))
 
 
 def test_a_step_needs_no_optional_pass():

@@ -1,5 +1,8 @@
 """Values on a tape. There a float tensor travels as a dual: itself, and a cell for its adjoint.
 
+A cell holds a flag beside the sum so far, which says whether anything was added to it. A value that
+the result never used is then passed over, since even an adjoint of zero can give NaN: `0 * inf`.
+
 Every other type keeps its form, with duals for the floats inside it. So a generic function such
 as `map` handles duals as it is.
 """
@@ -30,12 +33,16 @@ def write(builder: ir.BlockBuilder, cell: ir.Expr, value: ir.Expr) -> None:
     builder.emit(ir.evolve(ir.call("ref_write", cell, value), type=ir.UNIT), "_")
 
 
+def adjoint_in(cell: ir.Expr) -> ir.Expr:
+    return ir.field(read(cell), 1)
+
+
 def accumulate(builder: ir.BlockBuilder, cell: ir.Expr, adjoint: ir.Expr) -> None:
-    write(builder, cell, read(cell) + adjoint)
+    write(builder, cell, ir.make_tuple((ir.const(True), adjoint_in(cell) + adjoint)))
 
 
 def zero_cell(value: ir.Expr) -> ir.Expr:
-    return new_cell(ir.call("zeros_like", value))
+    return new_cell(ir.make_tuple((ir.const(False), ir.call("zeros_like", value))))
 
 
 class Duals:
@@ -77,7 +84,7 @@ class Duals:
     def type(self, type: ir.Type | None) -> ir.Type:
         def replaced(part: ir.Type) -> ir.Type | None:
             if is_float(part):
-                return ir.TupleType((part, ir.RefType(part)))
+                return ir.TupleType((part, ir.RefType(ir.TupleType((ir.BOOL, part)))))
             if isinstance(part, ir.DataType):
                 return ir.DataType(self._twin(part.name), tuple(map(self.type, part.args)))
             return None

@@ -7,14 +7,15 @@ from typing import Any
 
 from explorer import ir
 from explorer.ir.traversal import binders
-from explorer.ir.types import type_parts
 from explorer.limits import poll
 from explorer.passes.graph._differentiate.closing import holds
+from explorer.passes.graph._editing import instantiate, nesting, size
 from explorer.passes.remarks import remark
 
 # Past these, a call stays a call, and is differentiated on the tape.
 MAX_OPENED_BINDINGS = 20_000
 MAX_OPEN_CALLS = 100
+MAX_BLOCK_DEPTH = 24  # Python's parser reads at most 100 levels of indentation
 
 
 def flatten(function: ir.Function, module: ir.Module, names: ir.NameSupply) -> ir.Function:
@@ -38,12 +39,16 @@ class _Flattener:
         self.known: dict[ir.Expr, ir.Function | ir.Tuple] = {}
         self.arithmetic: dict[ir.Var, ir.Dim] = {}  # types say `n + 1`, not the `k` that names it
         self.budget = MAX_OPENED_BINDINGS
-        self.depth = 0
+        self.depth = 0  # of calls that are being opened
+        self.block_depth = 0
 
     def visit(self, node: Any) -> Any:
         if isinstance(node, ir.Block):
             builder = ir.BlockBuilder()
-            return builder.finish(self.splice(node, builder))
+            self.block_depth += 1
+            result = self.splice(node, builder)
+            self.block_depth -= 1
+            return builder.finish(result)
         if not isinstance(node, ir.If | ir.Match | ir.Clause | ir.Function):
             return self.rename(node)
         node = ir.map_children(node, self.visit)
@@ -99,8 +104,12 @@ class _Flattener:
             found = self.module[callee.name]
         if not isinstance(found, ir.Function):
             return None
-        if self.budget <= 0 or self.depth >= MAX_OPEN_CALLS:
-            message = f"the call of `{callee}` goes on the tape: too many calls are open already"
+        levels = nesting(found.body)
+        too_deep = levels > 1 and self.block_depth + levels > MAX_BLOCK_DEPTH
+        if too_deep or self.budget <= 0 or self.depth >= MAX_OPEN_CALLS:
+            message = (
+                f"the call of `{callee}` goes on the tape: opened, the code would be too large"
+            )
             remark("open_call", message, callee, applied=False)
             return None
         return found
@@ -114,16 +123,11 @@ class _Flattener:
     ) -> ir.Expr:
         values = dict(zip(function.params, args, strict=True))
         dims = {p: dim for p, arg in values.items() if (dim := self.dim_of(arg)) is not None}
-        types: dict[str, ir.Type] = {}
-        if function.name:
-            pairs = [(p.type, arg.type) for p, arg in values.items()]
-            _instantiate([*pairs, (function.result_type, var.type)], dims, types)
-            own = {*function.params, *ir.signature_dims(function.params)}
-            dims = {dim: value for dim, value in dims.items() if dim in own}
-        body = ir.clone(function.body, values, dims, types)
+        generic = instantiate(function, [ir.type_of(arg) for arg in args], ir.type_of(var))
+        body = ir.clone(function.body, values, dims | generic.dims, generic.types)
         if body.bindings and not is_temporary(var):
             body = _with_result_named(body, var.name)
-        self.budget -= sum(1 for _ in ir.all_bindings(body))
+        self.budget -= size(function)
         self.depth += 1
         result = builder.emit(self.splice(body, builder))
         self.depth -= 1
@@ -141,26 +145,6 @@ def _with_result_named(body: ir.Block, name: str) -> ir.Block:
     if isinstance(result, ir.Var) and made_here and is_temporary(result):
         return ir.substitute(body, {result: ir.evolve(result, name=name)})
     return body
-
-
-def _instantiate(
-    pairs: list[tuple[ir.Type | None, ir.Type | None]],
-    dims: dict[ir.Var, ir.Dim],
-    types: dict[str, ir.Type],
-) -> None:
-    """Find what each dimension and type variable of a signature stands for in one call."""
-    for declared, actual in pairs:
-        if declared is None or actual is None:
-            continue
-        if isinstance(declared, ir.TypeVar):
-            types.setdefault(declared.name, actual)
-        elif isinstance(declared, ir.TensorType) and isinstance(actual, ir.TensorType):
-            for dim, value in zip(declared.shape, actual.shape, strict=True):
-                if (var := ir.dims.as_var(dim)) is not None:
-                    dims.setdefault(var, value)
-        else:
-            parts = zip(type_parts(declared), type_parts(actual), strict=False)
-            _instantiate(list(parts), dims, types)
 
 
 @ir.memoized

@@ -5,11 +5,12 @@ is a cell that holds a closure. After each straight line of operators, the progr
 there, which runs that line's backward pass and then tail-calls the closure that it replaced:
 
     y = x * x
-    y_cell = ref(zeros_like(y))
+    y_cell = ref((False, zeros_like(y)))
     earlier = tape.value
     def backward():
-        d_y = y_cell.value
-        x_cell.value = x_cell.value + (d_y * x + d_y * x)
+        used, d_y = y_cell.value
+        if used:
+            x_cell.value = (True, x_cell.value[1] + (d_y * x + d_y * x))
         return earlier()
     tape.value = backward
 
@@ -17,7 +18,7 @@ Nothing else about the program changes shape. A tail call stays one, so neither 
 loop needs any stack, and a branch that does not run records nothing.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from explorer import ir
 from explorer.errors import DiagnosticError
@@ -26,12 +27,13 @@ from explorer.passes.graph._differentiate.closing import holds, untraceable
 from explorer.passes.graph._differentiate.duals import (
     Duals,
     accumulate,
+    adjoint_in,
     new_cell,
     read,
     write,
     zero_cell,
 )
-from explorer.passes.graph._differentiate.flatten import flatten
+from explorer.passes.graph._differentiate.flatten import MAX_BLOCK_DEPTH, flatten
 from explorer.passes.graph._differentiate.sweep import (
     Sweep,
     check_tracked,
@@ -40,6 +42,7 @@ from explorer.passes.graph._differentiate.sweep import (
     is_primitive,
     no_rule,
 )
+from explorer.passes.graph._editing import nesting
 
 BACKWARD = ir.FuncType((), ir.UNIT)
 TAPE = ir.RefType(BACKWARD)
@@ -315,24 +318,51 @@ class Recorder:
     def record(self) -> None:
         """Put the backward pass of the line of operators so far on the tape."""
         line, self.line = list(self.line.values()), {}
-        own_uses = Counter(arg for binding in line for arg in ir.children(binding.value))
-        outputs = [b.var for b in line if self.uses[b.var] > own_uses[b.var]]
-        if not outputs:
+        if not (parts := _parts(line, self.uses)):
             return
-        inputs = [var for var in own_uses if isinstance(var, ir.Var) and var in self.cells]
         self.builder.spans = line[-1].spans
-        backward = ir.BlockBuilder(line[-1].spans)
-        sweep = Sweep(backward, {*inputs, *(binding.var for binding in line)})
-        for var in outputs:
+        for var in reversed(parts):
             self.cells[var] = self.builder.emit(zero_cell(var), f"{var.name}_cell")
-            sweep.contribute(var, read(self.cells[var]))
-        sweep.run(line)
-        for var in inputs:
-            if isinstance(adjoint := sweep.total(var), ir.Expr):
-                accumulate(backward, self.cells[var], adjoint)
+        backward = ir.BlockBuilder(line[-1].spans)
+        for var, bindings in parts.items():
+            content = backward.emit(read(self.cells[var]))
+            steps = self._backward(var, ir.field(content, 1), bindings)
+            backward.emit(ir.If(ir.field(content, 0), steps, ir.Block((), ir.make_tuple())), "_")
         earlier = self.builder.emit(read(self.tape), "earlier")
-        closure = ir.function("", (), sweep.finish(ir.Call(earlier, ())), ir.UNIT)
+        closure = ir.function("", (), backward.finish(ir.Call(earlier, ())), ir.UNIT)
         write(self.builder, self.tape, self.builder.bind(closure, "backward"))
+
+    def _backward(self, result: ir.Var, adjoint: ir.Expr, bindings: list[ir.Binding]) -> ir.Block:
+        """Pass the adjoint of the bindings' one result on to the cells of their inputs."""
+        operands = dict.fromkeys(arg for binding in bindings for arg in ir.children(binding.value))
+        inputs = [var for var in operands if isinstance(var, ir.Var) and var in self.cells]
+        builder = ir.BlockBuilder(bindings[-1].spans)
+        sweep = Sweep(builder, {*inputs, *(binding.var for binding in bindings)})
+        sweep.contribute(result, adjoint)
+        sweep.run(bindings)
+        for var in inputs:
+            if isinstance(total := sweep.total(var), ir.Expr):
+                accumulate(builder, self.cells[var], total)
+        return sweep.finish(ir.make_tuple())
+
+
+def _parts(line: list[ir.Binding], uses: Counter[ir.Var]) -> dict[ir.Var, list[ir.Binding]]:
+    """Cut a line into parts with one result each, last first, so that each can be skipped alone.
+
+    A binding goes with its users, unless they are in several parts or outside the line.
+    """
+    inside = Counter(arg for binding in line for arg in ir.children(binding.value))
+    wanted_by: defaultdict[ir.Node, list[ir.Var]] = defaultdict(list)
+    parts: dict[ir.Var, list[ir.Binding]] = {}
+    for binding in reversed(line):
+        var, users = binding.var, wanted_by[binding.var]
+        if uses[var] > inside[var] or len(set(users)) > 1:
+            users = [var]
+        for result in users[:1]:
+            parts.setdefault(result, []).append(binding)
+            for arg in ir.children(binding.value):
+                wanted_by[arg].append(result)
+    return {result: bindings[::-1] for result, bindings in parts.items()}
 
 
 def _unsupported(what: str, builder: ir.BlockBuilder) -> DiagnosticError:
@@ -363,7 +393,11 @@ def taped_gradient(function: ir.Function, globals: TapedGlobals, cells: list[ir.
             recorder.dual_of[param] = builder.emit(recorder.dual(param), f"{param.name}_dual")
 
     type = ir.type_of(function.body.result)
-    result = recorder.splice(function.body, type)
+    if nesting(function.body) < MAX_BLOCK_DEPTH:
+        result = recorder.splice(function.body, type)
+    else:  # a long run of early returns prints flat only at the end of a function
+        forward = ir.function("", (), recorder.block(function.body, type), duals.type(type))
+        result = ir.Call(builder.bind(forward, "forward"), (), type=duals.type(type))
     builder.spans = function.spans
     value = builder.emit(recorder.value(result, type, seed=True), "value")
     for cell in cells:
@@ -374,12 +408,12 @@ def taped_gradient(function: ir.Function, globals: TapedGlobals, cells: list[ir.
     def adjoint(builder: ir.BlockBuilder, part: ir.Expr, type: ir.Type) -> ir.Expr:
         if not isinstance(type, ir.TensorType):
             raise _unsupported(f"a parameter that holds a {type}", builder)
-        return read(ir.field(part, 1)) if is_float(type) else ir.call("zeros_like", part)
+        return adjoint_in(ir.field(part, 1)) if is_float(type) else ir.call("zeros_like", part)
 
     gradients = []
     for param in function.params:
         if param in recorder.cells:
-            gradient = read(recorder.cells[param])
+            gradient = adjoint_in(recorder.cells[param])
         else:
             dual, type = recorder.dual(param), ir.type_of(param)
             gradient = duals.convert(
