@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from explorer import dtypes
 from explorer.errors import DiagnosticError, did_you_mean
-from explorer.ir.types import Type
+from explorer.ir.types import Type, quote
 
 A = TypeVar("A")
 REQUIRED: Any = object()
@@ -59,7 +59,8 @@ class Signature:
             if param.kind == "operands":
                 return f"*{param.name}"
             if param.default is not REQUIRED:
-                return f"{param.name}={param.default}"
+                quoted = isinstance(param.default, str) and param.kind == "value"
+                return f"{param.name}={quote(param.default) if quoted else param.default}"
             return f"{param.name}=..." if param.keyword_only else param.name
 
         return f"{self.name}({', '.join(map(spelled, self.params))})"

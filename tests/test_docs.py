@@ -1,0 +1,59 @@
+"""The manual's examples run, its links lead somewhere, and its made pages are current."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import explorer as ex
+from scripts import reference
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=[page.name for page in pages])
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path):
+    # Each block is a notebook's cell. A page gets its own process, as it may define operators.
+    script = (
+        "from IPython.core.interactiveshell import InteractiveShell\n"
+        "shell = InteractiveShell.instance()\n"
+        f"for cell in {blocks(page, 'python')!r}:\n"
+        "    shell.run_cell(cell, store_history=True).raise_error()\n"
+    )
+    (tmp_path / "page.py").write_text(
+        f"import sys; sys.path.append({str(ROOT)!r})\n{script}", encoding="utf-8"
+    )
+    done = subprocess.run(
+        [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+@pages_with("xp")
+def test_programs_compile_and_agree(page):
+    for text in blocks(page, "xp"):
+        report = ex.trace(text).check()
+        assert report.ok, report
+
+
+@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_made_pages_are_current(golden):
+    golden(ROOT / "docs" / "passes.md", reference.passes_page())
+    golden(ROOT / "docs" / "operators.md", reference.operators_page())
