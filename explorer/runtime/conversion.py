@@ -72,7 +72,7 @@ class Checker(TensorChecker):
                 return self._generic(value, type.name, place)
             case Named("ref", (part,)) if isinstance(value, Ref):
                 return self._ref(value, part, place)
-            case Named("function") if isinstance(value, HostFunction):
+            case Named("function") if isinstance(value, HostFunction) and value.type == type:
                 return value.closure
             case Named("function") if isinstance(value, Closure):
                 return value

@@ -126,11 +126,13 @@ def python_result(abi: Abi, result: Value, args: Sequence[Value]) -> Any:
     if not abi.results:
         return None
     inputs = [arg for position, arg in enumerate(args) if position not in abi.written]
-    taken = set(map(owner, arrays_in(inputs)))
+    taken: set[int] = set()
 
     def owned(array: np.ndarray) -> Any:
         if not array.shape:
             return array[()]
+        while inputs:  # only now, since a result with no array need not search them
+            taken.update(map(owner, arrays_in(inputs.pop())))
         if not array.flags.writeable or owner(array) in taken:
             return array.copy()
         taken.add(owner(array))

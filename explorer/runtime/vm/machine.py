@@ -1,6 +1,6 @@
 """The dispatch loop.
 
-A function is cut into blocks: straight runs of actions, each ended by a jump, call or return.
+A function is cut into blocks: straight runs of steps, each ended by a jump, call or return.
 Frames are Python lists, and the call stack is a list of them, so a program may recurse far
 deeper than Python does. A machine keeps nothing about a run, so threads may share it.
 """
@@ -18,38 +18,38 @@ from explorer.errors import ExplorerError, RunError
 from explorer.runtime.allocator import Allocator
 from explorer.runtime.types import read_data
 from explorer.runtime.values import Closure, Value
-from explorer.runtime.vm.actions import Action, Frame, decode, gather
 from explorer.runtime.vm.bytecode import CALLS, Bytecode, BytecodeFunction, is_arithmetic
+from explorer.runtime.vm.steps import Frame, decode, gather
 
 BLOCKS_PER_POLL = range(256)
 STACK_SLOTS = 2**27  # a gigabyte: with very large frames, this limits the depth too
 
 # The frames of the callers, each with the block whose call it waits on.
 Stack = list[tuple["Block", Frame]]
-# Given a function and a position in it, an action to run before the instruction there.
-Probe = Callable[[BytecodeFunction, int], Action]
+# Given a function and a position in it, what to call with the frame before the instruction there.
+Probe = Callable[[BytecodeFunction, int], Callable[[Frame], None]]
+# An action of `steps.py`, the slot for its result, and the position of its instruction.
+Step = tuple[Callable[..., Value], int | None, int | None, int, int]
 
 
 class Block:
-    """`actions`, and then the instruction at `end`, whose opcode is `exit`."""
+    """`steps`, and then the instruction at `end`, whose opcode is `exit`."""
 
     __slots__ = (
-        "actions",
         "callee",
         "end",
         "exit",
         "function",
         "operand",
         "otherwise",
-        "positions",
         "read_arguments",
         "result",
+        "steps",
         "then",
     )
 
     function: BytecodeFunction
-    actions: tuple[Action, ...]
-    positions: tuple[int, ...]  # of the instruction that each action came from
+    steps: tuple[Step, ...]
     end: int
     exit: str
     operand: int  # the condition, the closure or the value to return
@@ -86,12 +86,18 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
     """Run a function to its end."""
     stack = [] if stack is None else stack
     frame: Frame = [*args, *code.rest]
-    block, action = code.entry, None
+    block, position = code.entry, -1
     try:
         while True:
             for _ in BLOCKS_PER_POLL:
-                for action in block.actions:
-                    action(frame)
+                for function, a, b, result, position in block.steps:  # noqa: B007
+                    if b is not None:
+                        frame[result] = function(frame[a], frame[b])  # type: ignore[index]
+                    elif a is not None:
+                        frame[result] = function(frame[a])
+                    else:
+                        frame[result] = function(frame)
+                position = -1
                 exit = block.exit
                 if exit == "branch":
                     block = block.then if frame[block.operand] else block.otherwise
@@ -99,7 +105,6 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
                 if exit == "jump":
                     block = block.then
                     continue
-                action = None
                 if exit == "return":
                     value = frame[block.operand]
                 elif exit == "call" or exit == "tail_call":
@@ -128,11 +133,10 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
                 block, frame = stack.pop()
                 frame[block.result] = value
                 block = block.then
-            action = None
             limits.poll()
     except Exception as error:
         stack.clear()  # the traceback would keep every frame's tensors alive
-        raise _located(error, block, action)  # noqa: B904
+        raise _located(error, block.function, block.end if position < 0 else position)  # noqa: B904
 
 
 # Integers wrap and floats overflow without a word. Saying so takes longer than a small kernel.
@@ -146,12 +150,11 @@ def _too_deep(code: Code) -> RunError:
     )
 
 
-def _located(error: Exception, block: Block, action: Action | None) -> Exception:
+def _located(error: Exception, function: BytecodeFunction, position: int) -> Exception:
     """The error, with the source line of the instruction that was running."""
-    position = dict(zip(block.actions, block.positions, strict=True)).get(action, block.end)  # type: ignore[arg-type]
-    instruction = block.function.instructions[position]
+    instruction = function.instructions[position]
     if not isinstance(error, ExplorerError):
-        cause, name = error, block.function.name
+        cause, name = error, function.name
         error = RunError(f"`{instruction.opcode}` in `{name}` failed: {cause!r}")
         error.__cause__ = cause
     return error.locate(instruction.spans)
@@ -198,16 +201,18 @@ class Machine:
     def _fill(
         self, block: Block, function: BytecodeFunction, start: int, blocks: dict[int, Block]
     ) -> None:
-        steps: list[tuple[Action, int]] = []
+        steps: list[Step] = []
+        spare = function.register_count  # the slot for results that nobody wants
         for position in range(start, len(function.instructions)):
             instruction = function.instructions[position]
             if position > start and position in blocks:  # control falls into another block
                 block.exit, block.then = "jump", blocks[position]
                 break
             if self.probe is not None:
-                steps.append((self.probe(function, position), position))
+                steps.append((self.probe(function, position), None, None, spare, position))
+            result = spare if instruction.result is None else instruction.result
             if not (instruction.ends_block or instruction.opcode in CALLS):
-                steps.append((decode(self, function, instruction), position))
+                steps.append((*decode(self, function, instruction), result, position))
                 continue
             block.exit, operands = instruction.opcode, instruction.operands
             if instruction.settings:
@@ -219,20 +224,15 @@ class Machine:
                 block.then = blocks[instruction.targets[0]]
                 block.otherwise = blocks[instruction.targets[-1]]
             elif instruction.opcode in CALLS:
-                unused = instruction.result is None
-                block.result = function.register_count if unused else instruction.result  # type: ignore[assignment]
-                block.then = blocks[position + 1]
+                block.result, block.then = result, blocks[position + 1]
             break
-        block.function, block.end = function, position
-        block.actions = tuple([action for action, _ in steps])
-        block.positions = tuple([position for _, position in steps])
+        block.function, block.steps, block.end = function, tuple(steps), position
 
 
 def _absorb_jump(block: Block) -> None:
     """A jump to a short test becomes that test, so a round of a loop is one block, not two."""
     test = block.then if block.exit == "jump" else None
-    if test is not None and test.exit == "branch" and len(test.actions) <= 8:
-        block.actions += test.actions
-        block.positions += test.positions
+    if test is not None and test.exit == "branch" and len(test.steps) <= 8:
+        block.steps += test.steps
         block.exit, block.end, block.operand = test.exit, test.end, test.operand
         block.then, block.otherwise = test.then, test.otherwise

@@ -21,10 +21,10 @@ from explorer.runtime.buffers import describe
 from explorer.runtime.invoker import owner, python_result
 from explorer.runtime.printing import collect_prints
 from explorer.runtime.values import Value, show
-from explorer.runtime.vm.actions import Action, Frame
 from explorer.runtime.vm.bytecode import BytecodeFunction
 from explorer.runtime.vm.disassembler import show_instruction
 from explorer.runtime.vm.machine import Machine, Stack, VmClosure
+from explorer.runtime.vm.steps import Frame
 from explorer.source import Spans
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class _Recorder(Allocator):
         items = [*map(str, value.flat[:SHOWN_ELEMENTS]), *["…"] * (value.size > SHOWN_ELEMENTS)]
         return f"{describe(value)}{f' #{buffer.number}' if buffer else ''} [{', '.join(items)}]"
 
-    def probe(self, function: BytecodeFunction, position: int) -> Action:
+    def probe(self, function: BytecodeFunction, position: int) -> Callable[[Frame], None]:
         def snapshot(frame: Frame) -> None:
             if len(self.recording) >= self.step_limit:
                 raise _Full("the recording is full")

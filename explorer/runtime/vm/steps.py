@@ -1,7 +1,8 @@
 """What the instructions do, apart from jumps and calls.
 
-Taking an instruction apart costs Python more than carrying it out. So each is decoded once,
-into an action: a closure over its operands' positions that is then run on many frames.
+Taking an instruction apart costs Python more than carrying it out. So each is decoded once, into
+a step: a function, and the slots of the frame to apply it to. Where it can be, the function is
+one of Python's own, such as `operator.add`, and then a step runs no Python code but the VM's loop.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from explorer.runtime.vm.machine import Machine
 
 Frame = list[Value]
-Action = Callable[[Frame], None]
+# `function(frame[a], frame[b])`, `function(frame[a])`, or with neither slot, `function(frame)`.
+Action = tuple[Callable[..., Value], int | None, int | None]
 
 
 def gather(operands: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
@@ -37,57 +39,22 @@ def gather(operands: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
     return operator.itemgetter(*operands) if operands else lambda frame: ()
 
 
-def _apply(function: Callable[..., Value], result: int, operands: Sequence[int]) -> Action:
-    """The action `result = function(*operands)`."""
-    read = gather(operands)
-    a, b, *_ = *operands, 0, 0
-
-    def unary(frame: Frame) -> None:
-        frame[result] = function(frame[a])
-
-    def binary(frame: Frame) -> None:
-        frame[result] = function(frame[a], frame[b])
-
-    def general(frame: Frame) -> None:
-        frame[result] = function(*read(frame))
-
-    return {1: unary, 2: binary}.get(len(operands), general)
-
-
-def _move(result: int, source: int) -> Action:
-    def move(frame: Frame) -> None:
-        frame[result] = frame[source]
-
-    return move
-
-
-def _build(make: Callable[[Any], Value], result: int, operands: Sequence[int]) -> Action:
-    """The action `result = make(operands)`."""
-    read = gather(operands)
-
-    def build(frame: Frame) -> None:
-        frame[result] = make(read(frame))
-
-    return build
-
-
 def _allocate(
-    machine: Machine, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool, result: int
+    machine: Machine, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool
 ) -> Action:
     """Allocate a tensor whose shape is known. For a small one, that is all in NumPy's hands."""
     allocator = machine.allocator
     nbytes = math.prod(shape) * dtype.itemsize
     make: Any = np.zeros if zeroed else np.empty
 
-    def small(frame: Frame) -> None:
+    def small(frame: Frame) -> Value:
         allocator.allocations += 1
         allocator.bytes_allocated += nbytes
-        frame[result] = make(shape, dtype)
+        return make(shape, dtype)
 
-    def large(frame: Frame) -> None:
-        frame[result] = allocator.tensor(shape, dtype, zeroed)
-
-    return small if 0 < nbytes < allocator.small_bytes and min(shape, default=1) > 0 else large
+    if 0 < nbytes < allocator.small_bytes and min(shape, default=1) > 0:
+        return small, None, None
+    return lambda frame: allocator.tensor(shape, dtype, zeroed), None, None
 
 
 def _view(storage: np.ndarray, shape: Sequence[Any], dtype: np.dtype[Any], zeroed: bool) -> Value:
@@ -121,15 +88,17 @@ def _sizes(names: Sequence[str], values: Sequence[Value]) -> dict[str, int]:
 
 def decode(machine: Machine, function: BytecodeFunction, instruction: Instruction) -> Action:
     opcode, operands = instruction.opcode, instruction.operands
-    # A result that nobody wants goes to the spare slot after the registers.
-    result = function.register_count if instruction.result is None else instruction.result
-    allocator, data = machine.allocator, machine.data
+    allocator, data, read = machine.allocator, machine.data, gather(operands)
 
     def apply(meaning: Callable[..., Value]) -> Action:
-        return _apply(meaning, result, operands)
+        """`meaning(*operands)`"""
+        if len(operands) in (1, 2):
+            return meaning, operands[0], operands[1] if len(operands) == 2 else None
+        return lambda frame: meaning(*read(frame)), None, None
 
     def build(make: Callable[[Any], Value]) -> Action:
-        return _build(make, result, operands)
+        """`make(operands)`"""
+        return lambda frame: make(read(frame)), None, None
 
     def copy(tensor: Value) -> Value:
         copied = allocator.tensor(tensor.shape, tensor.dtype, False)
@@ -139,15 +108,15 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
     zeroed: Any
     match opcode, *instruction.settings:
         case ("move",):
-            return _move(result, operands[0])
+            return operator.itemgetter(operands[0]), None, None
         case "make_tuple", "tuple", _:
-            return build(tuple)
+            return read, None, None
         case "make_tuple", spelling, keys:
             return build(lambda fields: make_tuple(fields, spelling, keys))
         case "get_field", index:
             return apply(operator.itemgetter(index))
         case "make_data", name:
-            return build(lambda fields: Variant(name, fields))
+            return lambda frame: Variant(name, read(frame)), None, None
         case "has_tag", name:
             return apply(lambda value: value.name == name)
         case "get_data_field", index:
@@ -168,7 +137,7 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
             dtype = dtypes.NUMPY[name]
             if max(operands, default=-1) < 0:
                 shape = tuple(int(function.constants[operand]) for operand in operands)
-                return _allocate(machine, shape, dtype, zeroed, result)
+                return _allocate(machine, shape, dtype, zeroed)
             size = operator.index
             return build(lambda sizes: allocator.tensor(tuple(map(size, sizes)), dtype, zeroed))
         case "view_storage", name, zeroed:
