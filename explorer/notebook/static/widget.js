@@ -1,0 +1,47 @@
+// Joins the viewer to a notebook's kernel, as an anywidget.
+
+import { Viewer } from "../../views/static/viewer.js";
+
+function render({ model, el }) {
+  // A widget may be in view twice, and each view hears every reply.
+  const view = Math.random().toString(36).slice(2);
+  const waiting = new Map();
+  let asked = 0;
+  let unheardSelections = 0;
+
+  function ask(what, details) {
+    const id = `${view}-${asked++}`;
+    model.send({ id, what, details });
+    return new Promise((resolve) => waiting.set(id, resolve));
+  }
+
+  async function select(step) {
+    unheardSelections += 1;
+    await ask("select", { step });
+    unheardSelections -= 1;
+    update();
+  }
+
+  // While the user is ahead of the kernel, the kernel's idea of the step is an old one.
+  function update() {
+    const step = unheardSelections ? viewer.step : model.get("step");
+    viewer.update({ outline: model.get("outline"), progress: model.get("progress"), step });
+  }
+
+  const viewer = new Viewer({ ask, select });
+  model.on("msg:custom", ({ id, answer }) => {
+    waiting.get(id)?.(answer);
+    waiting.delete(id);
+  });
+  for (const name of ["outline", "progress", "step"]) model.on(`change:${name}`, update);
+
+  // The listing that a saved notebook shows is out of sight for as long as the kernel answers.
+  const style = document.createElement("style");
+  style.textContent = `.jp-OutputArea-child:has(.${model.get("saved_form")}), .${model.get("saved_form")} { display: none !important }`;
+  el.append(viewer.element);
+  if (model.widget_manager?.kernel !== null) el.append(style);
+  update();
+  return () => viewer.close();
+}
+
+export default { render };

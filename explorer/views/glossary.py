@@ -1,0 +1,33 @@
+"""What each operator and each VM instruction does, for the viewer's tooltips."""
+
+from functools import cache
+
+from explorer import dtypes, ops
+from explorer.ir.printer.expressions import INFIX
+from explorer.runtime.vm.bytecode import OPCODES, is_arithmetic
+from explorer.views.rendering import prose
+
+_FORMS = {
+    "range": "A loop whose rounds run in order.",
+    "grid": "A nest of loops, one for each extent. The last one is the innermost.",
+    "parallel": "A loop whose rounds are independent, and are shared among threads.",
+    "vectorized": "A loop whose rounds become the lanes of vector instructions.",
+    "unrolled": "A loop whose body is copied once for each round.",
+    "dataflow": "A pure region without control flow, in which operations may be reordered and fused.",
+    "output": "The variables that outlive this dataflow block.",
+}
+
+
+@cache
+def glossary() -> dict[str, dict[str, str]]:
+    """For each language, the HTML that explains each word of it."""
+    docs = {operator.name: operator.doc for operator in ops.operators()} | _FORMS
+    words = {name: prose(f"`{name}`: {doc}") for name, doc in docs.items()}
+    for name, (symbol, _) in INFIX.items():
+        words.setdefault(f"{symbol}=", words[name])
+        words[symbol] = words[name]
+    words["~"] = words["invert"]
+    instructions = {name: prose(f"`{name}`: {each.doc}") for name, each in OPCODES.items()}
+    for name in filter(is_arithmetic, OPCODES):
+        instructions |= {f"{name}.{dtype}": instructions[name] for dtype in dtypes.ALL}
+    return {"explorer": dict(words), "bytecode": dict(instructions)}

@@ -1,0 +1,104 @@
+"""The memory chart: a lane for each allocation, and a bar for each tensor that lives in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from explorer import ir
+from explorer.analysis.liveness import Lifetime, buffer_lifetimes, timeline
+from explorer.passes.settle import in_normal_form
+from explorer.views.links import link_keys
+from explorer.views.rendering import View, plural, render, show_bytes
+
+MOST_LANES = 60
+MOST_BARS = 200  # in a lane
+
+
+class Bar(NamedTuple):
+    name: str
+    type: str
+    left: float  # percentages of the function's length
+    width: float
+    escapes: bool
+    keys: str
+
+
+class Lane(NamedTuple):
+    name: str
+    size: str
+    bars: list[Bar]
+
+
+@dataclass
+class Chart:
+    title: str
+    summary: str
+    lanes: list[Lane]
+    hidden_lanes: int
+
+
+def allocating_functions(module: ir.Module) -> list[str]:
+    """The graph functions that allocate a tensor, with the entry first."""
+    module = in_normal_form(module)
+    found = [
+        each.name
+        for each in module.definitions
+        if isinstance(each, ir.Function) and buffer_lifetimes(each, module)
+    ]
+    return sorted(found, key=lambda name: name != module.entry)
+
+
+def memory_chart(
+    before: ir.Module,
+    after: ir.Module | None = None,
+    function: str | None = None,
+    sizes: Mapping[str, int] | None = None,
+    titles: Sequence[str] = ("Before plan_memory", "After plan_memory"),
+) -> View:
+    """When each buffer is needed, in a module after `rewrite_kernel_calls` or in a pair of them.
+
+    `sizes` gives symbolic dimensions their values, by name.
+    """
+    function = function or next(iter(allocating_functions(before)), None)
+    modules = [before] if after is None else [before, after]
+    charts = [
+        _chart(title, in_normal_form(module), function, sizes or {})
+        for title, module in zip(titles, modules, strict=False)
+        if function is not None
+    ]
+    lines = []
+    for chart in charts:
+        lines.append(f"{chart.title}: {chart.summary}")
+        lines += [
+            f"  {lane.name} ({lane.size}): {', '.join(bar.name for bar in lane.bars)}"
+            for lane in chart.lanes
+        ]
+    html = render("memory", charts=charts, function=function, sizes=sizes or {})
+    return View(html, "\n".join(lines) or "nothing is allocated")
+
+
+def _chart(title: str, module: ir.Module, name: str, sizes: Mapping[str, int]) -> Chart:
+    function = module[name]
+    lifetimes = buffer_lifetimes(function, module) if isinstance(function, ir.Function) else []
+    length = len(timeline(function)) + 1 if isinstance(function, ir.Function) else 1
+    tenants: dict[ir.Var, list[Lifetime]] = {}
+    for lifetime in lifetimes:
+        tenants.setdefault(lifetime.storage, []).append(lifetime)
+
+    def size(nbytes: ir.Dim) -> str:
+        known = {var: sizes[var.name] for var in ir.dims.variables(nbytes) if var.name in sizes}
+        value = ir.dims.substitute(nbytes, known)
+        return show_bytes(value) if isinstance(value, int) else f"{value} bytes"
+
+    def bar(each: Lifetime) -> Bar:
+        left, width = 100 * each.start / length, 100 * (each.end + 1 - each.start) / length
+        keys = link_keys(each.spans, module.source)
+        return Bar(each.var.name, str(each.var.type), left, width, each.escapes, keys)
+
+    lanes = [
+        Lane(storage.name, size(held[0].storage_nbytes), [bar(each) for each in held[:MOST_BARS]])
+        for storage, held in list(tenants.items())[:MOST_LANES]
+    ]
+    total = size(sum(held[0].storage_nbytes for held in tenants.values()))
+    summary = f"{plural(len(lifetimes), 'tensor')} in {plural(len(tenants), 'allocation')}, {total}"
+    return Chart(title, summary, lanes, len(tenants) - len(lanes))

@@ -1,0 +1,130 @@
+"""Templates and static files. Whatever a template is given is escaped, unless it is `Markup`."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup, escape
+
+from explorer.errors import ExplorerError
+
+if TYPE_CHECKING:
+    import jinja2
+
+STATIC = Path(__file__).parent / "static"
+_IMPORT = re.compile(r'^import \{[^}]*\} from "(.+)";\n', re.MULTILINE)
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(prose=prose, bytes=show_bytes, seconds=show_seconds, plural=plural)
+    return environment
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_templates().get_template(f"{template}.html").render(**values))
+
+
+def standalone(html: Markup) -> str:
+    """A fragment with its styles. Where they are stripped, as on GitHub, it still reads."""
+    return str(render("standalone", css=stylesheet("code"), html=html))
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    """Something to look at: HTML in a notebook, and text anywhere else."""
+
+    html: Markup
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return standalone(self.html)
+
+
+@cache
+def stylesheet(*names: str) -> Markup:
+    text = "".join((STATIC / f"{name}.css").read_text("utf-8") for name in names)
+    return Markup(" ".join(re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL).split()))
+
+
+@cache
+def script(entry: Path) -> str:
+    """An ES module with all that it imports, as the one text that a widget or a page can hold."""
+    texts: dict[Path, str] = {}
+
+    def add(path: Path) -> None:
+        if path not in texts:
+            text = path.read_text("utf-8")
+            for imported in _IMPORT.findall(text):
+                add((path.parent / imported).resolve())
+            texts[path] = _IMPORT.sub("", text)
+
+    add(entry)
+    return "\n".join(texts.values())
+
+
+def prose(text: str) -> Markup:
+    """A sentence with code in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def docstring_html(text: str) -> Markup:
+    """Paragraphs, with indented blocks shown as code."""
+    from explorer.views.highlighting import highlight_text
+
+    blocks: list[dict[str, Any]] = []
+    for piece in re.split(r"((?:(?:(?<=:\n)|(?<=\n\n))(?: {4}.*\n?)(?: {4}.*\n?|\n)*))", text):
+        if piece.startswith("    "):
+            blocks.append({"code": highlight_text(textwrap.dedent(piece).strip("\n"))})
+        else:
+            blocks += [{"text": each} for each in piece.split("\n\n") if each.strip()]
+    return render("docstring", blocks=blocks)
+
+
+def error_html(error: BaseException) -> Markup:
+    """An error with its place, its hint and its cause, and no traceback."""
+    cause = None if isinstance(error.__cause__, ExplorerError) else error.__cause__
+    message = error.message if isinstance(error, ExplorerError) else str(error)
+    return render(
+        "error",
+        kind=type(error).__name__,
+        message=message,
+        span=error.span if isinstance(error, ExplorerError) else None,
+        hint=error.hint if isinstance(error, ExplorerError) else None,
+        cause=f"{type(cause).__name__}: {cause}" if cause and str(cause) not in message else None,
+    )
+
+
+def plural(count: int, noun: str, several: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
+def show_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if abs(count) < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.3g} GiB"
+
+
+def show_seconds(seconds: float) -> str:
+    for unit, scale in (("µs", 1e6), ("ms", 1e3)):
+        if abs(seconds) * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s"

@@ -1,0 +1,177 @@
+// The pass rail: every step by level, with its checkbox, its size, its time and its check.
+
+import { fill, h, keepingFocus, reveal } from "./dom.js";
+
+function shortCount(count) {
+  return count < 1000 ? String(count) : `${(count / 1000).toFixed(count < 9950 ? 1 : 0)}k`;
+}
+
+function shortTime(seconds) {
+  if (seconds === null || seconds === undefined) return "";
+  const ms = seconds * 1000;
+  return ms >= 999.5 ? `${seconds.toFixed(1)}s` : ms >= 0.95 ? `${Math.round(ms)}ms` : "<1ms";
+}
+
+export class Rail {
+  /** `actions` has select(name), toggle(name, on), move(name, where), and open(name). */
+  constructor(actions) {
+    this.actions = actions;
+    this.element = h("div.xp-steps", {
+      role: "list",
+      "aria-label": "Steps. Arrow keys move, Space switches a pass, Alt and an arrow moves it",
+      onkeydown: (event) => this.key(event),
+    });
+  }
+
+  /** `steps` are the rows to show, in order, each with all that is known of it by now. */
+  show(steps, selected, editable) {
+    const moved = selected !== this.selected;
+    Object.assign(this, { steps, selected, editable });
+    const drawn = new Map();
+    const rows = steps.flatMap((step, i) => {
+      // A row that is rebuilt between the press and the release of a button would lose the click.
+      const look = JSON.stringify([step.label, step.enabled, step.open, step.required, step.tag]);
+      const known = this.drawn?.get(step.name);
+      const row = known?.look === look ? known.row : this.row(step);
+      drawn.set(step.name, { look, row });
+      this.update(row, step);
+      return step.level === steps[i - 1]?.level ? [row] : [step.level, row];
+    });
+    this.drawn = drawn;
+    const children = this.element.children;
+    const isPlaced = (row, i) => row === children[i] || row === children[i]?.dataset.level;
+    if (rows.length !== children.length || !rows.every(isPlaced)) {
+      const heading = (level) => h("div.xp-level", { role: "listitem", "data-level": level }, level);
+      const top = this.element.scrollTop;
+      keepingFocus(this.element, () => fill(this.element, rows.map((row) => (row.nodeType ? row : heading(row)))));
+      this.element.scrollTop = top;
+    }
+    const row = drawn.get(selected)?.row;
+    if (moved && this.element.contains(document.activeElement)) {
+      row?.querySelector(".xp-step-name").focus({ preventScroll: true });
+    }
+    if (moved) requestAnimationFrame(() => reveal(this.element, row, { margin: 0.5 }));
+  }
+
+  row(step) {
+    const { name } = step;
+    const row = h(
+      "div.xp-step",
+      { role: "listitem", "data-step": name, onclick: () => this.actions.select(name) },
+      this.control(step),
+      h("button.xp-step-name", { type: "button", "data-key": name, title: step.label }, step.label),
+      step.tag && h("span.xp-tag", {}, step.tag),
+      h("span.xp-counts"),
+      h("span.xp-time"),
+      h("span.xp-check", { role: "img" }),
+    );
+    row.classList.toggle("xp-inner", Boolean(step.parent));
+    if (step.isPass && this.editable) this.makeDraggable(row, name);
+    return row;
+  }
+
+  control(step) {
+    const only = (action) => (event) => {
+      event.stopPropagation();
+      action(event);
+    };
+    if (step.hasInner) {
+      const properties = {
+        type: "button",
+        tabindex: -1,
+        "aria-expanded": String(Boolean(step.open)),
+        "aria-label": `The steps inside ${step.name}`,
+        onclick: only(() => this.actions.open(step.name)),
+      };
+      return h("button.xp-opener", properties, step.open ? "▾" : "▸");
+    }
+    if (!step.isPass || !this.editable) return h("span.xp-no-control");
+    if (step.required) {
+      const explain = only(() => this.actions.toggle(step.name, false));
+      const label = `${step.name} is required`;
+      return h("button.xp-lock", { type: "button", tabindex: -1, "aria-label": label, title: label, onclick: explain });
+    }
+    return h("input", {
+      type: "checkbox",
+      tabindex: -1,
+      "data-key": `run ${step.name}`,
+      "aria-label": `Run ${step.name}`,
+      checked: step.enabled,
+      onclick: only((event) => this.actions.toggle(step.name, event.target.checked)),
+    });
+  }
+
+  update(row, step) {
+    const chosen = step.name === this.selected;
+    const wrong = step.failed || step.check?.ok === false;
+    const state = JSON.stringify([chosen, step]);
+    if (row.state === state) return;
+    row.state = state;
+    row.classList.toggle("xp-selected", chosen);
+    row.classList.toggle("xp-unchanged", step.changed === false && !wrong);
+    row.classList.toggle("xp-off", !step.enabled);
+    row.classList.toggle("xp-wrong", Boolean(wrong && !step.check?.inherited));
+    const name = row.querySelector(".xp-step-name");
+    name.tabIndex = chosen ? 0 : -1;
+    name.setAttribute("aria-current", chosen ? "step" : "false");
+    fill(
+      row.querySelector(".xp-counts"),
+      step.added > 0 && h("ins", {}, `+${shortCount(step.added)}`),
+      step.removed > 0 && h("del", {}, `−${shortCount(step.removed)}`),
+    );
+    row.querySelector(".xp-time").textContent = shortTime(step.seconds);
+    const check = row.querySelector(".xp-check");
+    check.textContent = wrong ? "✗" : step.check?.ok ? "✓" : "";
+    check.dataset.verdict = step.check?.inherited ? "inherited" : wrong ? "wrong" : step.check?.ok ? "agrees" : "";
+    check.title = step.check?.verdict ?? (step.failed ? "This step failed" : "Not checked");
+    check.setAttribute("aria-label", check.title);
+  }
+
+  makeDraggable(row, name) {
+    const side = (event) => (event.clientY < row.getBoundingClientRect().top + row.offsetHeight / 2 ? "before" : "after");
+    row.draggable = true;
+    row.ondragstart = (event) => {
+      this.dragged = name;
+      event.dataTransfer.setData("application/x-explorer-pass", name);
+    };
+    row.ondragend = () => (this.dragged = null);
+    row.ondragleave = () => delete row.dataset.drop;
+    row.ondragover = (event) => {
+      if (!this.dragged) return;
+      event.preventDefault();
+      event.stopPropagation();
+      row.dataset.drop = side(event);
+    };
+    row.ondrop = (event) => {
+      event.preventDefault();
+      event.stopPropagation();
+      delete row.dataset.drop;
+      if (this.dragged && this.dragged !== name) this.actions.move(this.dragged, { [side(event)]: name });
+    };
+  }
+
+  /** Swap the selected pass with the pass above (-1) or below (1). */
+  shift(direction) {
+    const passes = this.steps.filter((step) => step.isPass);
+    const position = passes.findIndex((step) => step.name === this.selected);
+    const neighbour = position >= 0 && passes[position + direction];
+    if (neighbour) this.actions.move(this.selected, { [direction < 0 ? "before" : "after"]: neighbour.name });
+  }
+
+  key(event) {
+    const position = this.steps.findIndex((step) => step.name === this.selected);
+    const step = this.steps[position];
+    const direction = { ArrowUp: -1, ArrowLeft: -1, ArrowDown: 1, ArrowRight: 1 }[event.key];
+    const end = { Home: 0, End: -1 }[event.key];
+    if (direction && event.altKey) {
+      if (this.editable) this.shift(direction);
+    } else if (direction || end !== undefined) {
+      const next = direction ? this.steps[position + direction] : this.steps.at(end);
+      if (next) this.actions.select(next.name);
+    } else if (event.key === " " && event.target.matches(".xp-step-name")) {
+      if (step?.hasInner) this.actions.open(step.name);
+      else if (step?.isPass && this.editable) this.actions.toggle(step.name, !step.enabled);
+    } else return;
+    event.preventDefault();
+  }
+}

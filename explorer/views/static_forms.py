@@ -1,0 +1,95 @@
+"""The forms that need no kernel and no script, for saved notebooks and for GitHub."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from explorer import ir
+from explorer.views.code import marked
+from explorer.views.diff import Diff, Row, folds, unified
+from explorer.views.highlighting import highlight
+from explorer.views.rendering import error_html, render, standalone
+from explorer.views.steps import StepLike, summary_of
+from explorer.views.values import value_html
+
+# A notebook keeps all that it shows, so long listings are cut. `print` gives the whole of any.
+LINES_ALONE = 600
+LINES_IN_A_LIST = 70
+FOLDED_LINES = 40  # a longer unchanged stretch is left out
+REMARKS = 12
+
+
+def listing_html(listing: ir.Listing) -> str:
+    return standalone(_listing(listing, LINES_ALONE))
+
+
+def diff_html(diff: Diff) -> str:
+    return standalone(_diff(diff, LINES_ALONE, FOLDED_LINES))
+
+
+def step_html(step: StepLike) -> str:
+    return standalone(_entry(step, LINES_ALONE, FOLDED_LINES, opened=True))
+
+
+def steps_html(steps: Sequence[StepLike], title: str = "") -> Markup:
+    """Each step that changed something or failed, with its diff a click away."""
+    entries: list[Markup] = []
+    unchanged = []
+    for step in steps:
+        if step.error or step.level == "source" or Diff(step.previous_listing, step.listing):
+            opened = len(entries) < 2 or step.error is not None or step.level == "schedule"
+            entries.append(_entry(step, LINES_IN_A_LIST, 0, opened))
+        else:
+            unchanged.append(step.name)
+    return render("steps", title=title, entries=entries, unchanged=unchanged)
+
+
+def stage_check_html(check: Any) -> Markup:
+    """Why a stage failed its check: its error, or the expected value beside the actual one."""
+    return render("stage_check", check=check, value_html=value_html)
+
+
+def _listing(listing: ir.Listing, budget: int) -> Markup:
+    lines = [("", highlight(line.text, listing.language)) for line in listing.lines[:budget]]
+    return render("listing", stretches=[(0, lines)], cut=len(listing.lines) - len(lines))
+
+
+def _diff(diff: Diff, budget: int, folded_lines: int) -> Markup:
+    if diff.is_translation or not diff.before.lines or not diff:
+        return _listing(diff.after, budget)
+    stretches = []
+    cut = 0
+    for folded, rows in folds(diff.rows):
+        if budget <= 0:
+            cut += len(rows)
+        elif folded:
+            stretches.append((len(rows), _signed(rows * (len(rows) <= folded_lines), diff)))
+        else:
+            stretches.append((0, _signed(rows[:budget], diff)))
+            cut += max(len(rows) - budget, 0)
+            budget -= len(rows)
+    return render("listing", stretches=stretches, cut=cut)
+
+
+def _signed(rows: Iterable[Row], diff: Diff) -> list[tuple[str, Markup | None]]:
+    return [
+        (sign, marked(row, diff.after.language)[sign != "-"]) for sign, _, row in unified(list(rows))
+    ]
+
+
+def _entry(step: StepLike, budget: int, folded_lines: int, opened: bool) -> Markup:
+
+
+    diff = Diff(step.previous_listing, step.listing)
+    typed = step.level == "source"  # the source itself is in the cell above
+    return render(
+        "step",
+        step=step,
+        summary=summary_of(step.doc)[0],
+        diff=None if typed or step.error else diff,
+        error=step.error and error_html(step.error),
+        code=_listing(step.listing, budget) if typed else _diff(diff, budget, folded_lines),
+        remarks=step.remarks[:REMARKS],
+        opened=opened,
+    )

@@ -1,0 +1,164 @@
+"""Values as the eye can take them in: a corner of each array as a table, and a heat map of it all."""
+
+import base64
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from explorer.runtime.buffers import describe
+from explorer.views.drawing import shorten
+from explorer.views.rendering import View, render
+
+ROWS, COLUMNS = 5, 6
+MOST_PARTS = 12
+_PIXELS = 96  # along each side of a heat map, at most
+_NEGATIVE, _ZERO, _POSITIVE = (33, 102, 172), (247, 247, 247), (214, 96, 27)
+
+
+class Cell(NamedTuple):
+    text: str
+    shade: str = ""
+    differs: bool = False
+
+
+@dataclass
+class Part:
+    """One leaf of a value. `path` says where in a tuple or record it is."""
+
+    path: str
+    caption: str = ""
+    text: str = ""
+    rows: list[list[Cell]] = field(default_factory=list)
+    heat_map: str = ""
+    heat_map_size: tuple[int, int] = (0, 0)
+
+
+def show_value(value: Any) -> View:
+    """A result as the explorer shows it: a small table, and a heat map for a matrix."""
+    return View(value_html(value), repr(value))
+
+
+def value_html(value: Any, other: Any = None) -> Markup:
+    """With `other`, the table shows the place where the two differ most, and marks it."""
+    others = dict(islice(leaves(other), MOST_PARTS))
+    found = list(islice(leaves(value), MOST_PARTS + 1))
+    parts = [_part(path, leaf, others.get(path)) for path, leaf in found[:MOST_PARTS]]
+    return render("value", parts=parts, more=len(found) > MOST_PARTS)
+
+
+def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The parts of a value that are worth a table each. A list of scalars is one part."""
+    if isinstance(value, dict | tuple | list) and depth < 6:
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        inner = value.values() if isinstance(value, dict) else value
+        if not all(isinstance(item, np.generic | int | float) for item in inner):
+            for key, item in items:
+                yield from leaves(item, f"{path}[{key!r}]", depth + 1)
+            return
+    yield path, value
+
+
+def largest_difference(a: Any, b: Any) -> float | None:
+    """The largest difference between two values' numbers, or None if they are not comparable."""
+    first, second = list(leaves(a)), list(leaves(b))
+    if [path for path, _ in first] != [path for path, _ in second]:
+        return None
+    largest = 0.0
+    for (_, x), (_, y) in zip(first, second, strict=True):
+        if isinstance(x, np.ndarray | np.generic) and isinstance(y, np.ndarray | np.generic):
+            if x.shape != y.shape:
+                return None
+            largest = max(largest, float(_gaps(x, y).max(initial=0)))
+        elif _text(x, 10_000) != _text(y, 10_000):
+            return None
+    return largest
+
+
+def _gaps(x: Any, y: Any) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        gaps = np.abs(np.asarray(x, np.float64) - np.asarray(y, np.float64))
+        same = (x == y) | ((x != x) & (y != y))
+        return np.where(same, 0.0, np.where(np.isnan(gaps), np.inf, np.maximum(gaps, 5e-324)))
+
+
+def _text(value: Any, width: int = 400) -> str:
+    with np.printoptions(legacy="1.25", threshold=20):  # `1.5`, not `np.float32(1.5)`
+        return shorten(repr(value[:width] if isinstance(value, list) else value), width)
+
+
+def _number(value: np.generic) -> str:
+    return f"{float(value):.4g}" if isinstance(value, np.floating) else str(value)
+
+
+def _part(path: str, value: Any, other: Any) -> Part:
+    if not isinstance(value, np.ndarray | np.generic):
+        return Part(path, text=_text(value))
+    array = np.asarray(value)
+    if not array.ndim or not array.size:
+        return Part(path, describe(array), str(array[()]) if array.size else "(empty)")
+    matrix = array.reshape(-1, array.shape[-1])
+    finite = matrix[np.isfinite(matrix)]
+    low, high = (finite.min(), finite.max()) if finite.size else (np.int8(0), np.int8(0))
+    scale = max(abs(float(low)), abs(float(high))) or 1.0
+    differs = np.zeros(matrix.shape, bool)
+    top = left = 0
+    if isinstance(other, np.ndarray) and other.shape == array.shape:
+        gaps = _gaps(array, other).reshape(matrix.shape)
+        differs = (gaps > 0) & (gaps >= min(gaps.max() * 1e-3, scale * 1e-3))
+        row, column = divmod(int(gaps.argmax()), matrix.shape[1])
+        top, left = (row - 1) * (row >= ROWS), (column - 1) * (column >= COLUMNS)
+
+    part = Part(path, describe(array))
+    across = range(left, min(left + COLUMNS * (1 + (len(matrix) == 1)), matrix.shape[1]))
+    for i in range(top, min(top + ROWS, len(matrix))):
+        cells = [
+            Cell(_number(matrix[i, j]), _shade(float(matrix[i, j]) / scale), differs[i, j])
+            for j in across
+        ]
+        part.rows.append(cells + [Cell("…")] * (across.stop < matrix.shape[1]))
+    if top + ROWS < len(matrix):
+        part.rows.append([Cell("⋮")] * len(across))
+    if array.size > 1 and finite.size:
+        part.caption += f", from {_number(low)} to {_number(high)}"
+    if finite.size < array.size:
+        part.caption += f", {array.size - finite.size:,} not finite"
+    if top or left:
+        first = np.unravel_index(top * matrix.shape[1] + left, array.shape)
+        part.caption += f", shown from {[int(index) for index in first]}"
+    if array.ndim > 1:
+        part.heat_map, part.heat_map_size = _heat_map(matrix, scale)
+    return part
+
+
+def _shade(share: float) -> str:
+    if not np.isfinite(share):
+        return ""
+    red, green, blue = _POSITIVE if share > 0 else _NEGATIVE
+    return f"rgba({red},{green},{blue},{abs(share) * 0.5:.2f})"
+
+
+def _heat_map(matrix: np.ndarray, scale: float) -> tuple[str, tuple[int, int]]:
+    """A PNG in a data URL, and its size on screen. Blue is negative, and black is not finite."""
+    down, across = (-(-extent // _PIXELS) for extent in matrix.shape)
+    share = (matrix[::down, ::across].astype(np.float64) / scale)[..., None]
+    weight = np.abs(np.nan_to_num(share, posinf=0, neginf=0))
+    pixels = np.where(share > 0, _POSITIVE, _NEGATIVE) * weight + np.array(_ZERO) * (1 - weight)
+    png = _png(np.where(np.isfinite(share), pixels, 0).astype(np.uint8))
+    rows, columns = share.shape[:2]
+    size = min(columns * 14, 144), min(rows * 20, 116)
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}", size
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
