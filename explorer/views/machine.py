@@ -1,0 +1,43 @@
+"""One moment of a recorded run, as the VM pane shows it."""
+
+from explorer.backend.bytecode.program import Program
+from explorer.runtime.vm.recorder import Recording
+from explorer.source import Source
+from explorer.views.code import Json, code_json, plain_section
+from explorer.views.rendering import error_html, render
+from explorer.views.values import value_html
+
+
+def moment(recording: Recording, program: Program, position: int, source: Source | None) -> Json:
+    """The machine after `position` instructions, with the next one pointed at."""
+    last = len(recording) - recording.truncated
+    position = max(0, min(position, last))
+    ended = position == len(recording)
+    now = recording[min(position, len(recording) - 1)]
+    earlier = recording[position - 1] if position and not ended else now
+    same_frame = (earlier.function, earlier.depth) == (now.function, now.depth)
+    registers = [
+        (number, text, same_frame and text != earlier.registers[number])
+        for number, text in enumerate(now.registers)
+        if text is not None
+    ]
+    section = plain_section(program.listing, now.function)
+    line = program.line_of[now.function, now.position] + 1 - section.rows[0].new_number
+    if ended:
+        caption = f"{'Failed' if recording.error else 'Returned'} after {position:,} instructions"
+    elif recording.truncated:
+        caption = f"Instruction {position + 1:,} of the first {len(recording):,}"
+    else:
+        caption = f"Instruction {position + 1:,} of {len(recording):,}"
+    outcome = None
+    if ended:
+        outcome = error_html(recording.error) if recording.error else value_html(recording.value)
+    printed = recording.output if ended else recording.output[: now.printed]
+    return {
+        "position": position,
+        "finished": position == last,
+        "caption": caption,
+        "current": line,
+        "code": code_json([section], "bytecode", source),
+        "html": render("machine", now=now, registers=registers, printed=printed[-50:], outcome=outcome),
+    }
