@@ -1,0 +1,95 @@
+"""Two pipelines side by side: their stages, step for step, and what their programs cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets as widgets
+
+from explorer.driver.engines import Run, observe
+from explorer.driver.tracing import Trace
+from explorer.errors import ArgumentError, ExplorerError
+from explorer.limits import poll
+from explorer.notebook import inputs
+from explorer.notebook.frame import Frame
+from explorer.notebook.jobs import Jobs
+from explorer.notebook.run_panel import outputs
+from explorer.notebook.workbench import UNASKED_RUN_SECONDS
+from explorer.views.code import Json
+from explorer.views.compared import ComparedPages
+from explorer.views.rendering import error_html, render
+from explorer.views.static_forms import steps_html
+from explorer.views.values import largest_difference
+
+_TIMED_RUNS = 5  # the least time of this many is shown, if a run is short
+
+
+def compare(a: Trace, b: Trace, *args: Any, names: Sequence[str] = ("A", "B")) -> "Comparison":
+    """Two traces side by side. Both programs are run on `args`, or else on seeded inputs."""
+    for each in (a, b):
+        if not isinstance(each, Trace):
+            hint = "make each with `ex.trace(module, pipeline)`"
+            raise ArgumentError(f"`compare` takes two traces, not {type(each).__name__}", hint=hint)
+    if len(names) != 2:
+        raise ArgumentError("`names` must hold one name for each of the two traces")
+    return Comparison(a, b, args, (str(names[0]), str(names[1])))
+
+
+class Comparison(Frame):
+    """`traces` are the two traces. It opens at the first `step` after which they differ."""
+
+    def __init__(self, a: Trace, b: Trace, args: Sequence[Any], names: tuple[str, str]) -> None:
+        self.traces = a, b
+        self._names = names
+        self._pages = ComparedPages(a.steps, b.steps, a.source, names)
+        self._costs = widgets.HTML(_dom_classes=["xp-result"])
+        super().__init__(Jobs())
+        self.children = [self._viewer, self._stepper, self._costs]
+        rows = [self._pages.row(step) for step in self._pages.steps.values()]
+        differing = [row["name"] for row in rows if row.get("added") or row.get("removed")]
+        self._verdict = f"They first differ after {differing[0]}." if differing else "Their IR is the same."
+        source = self._pages.source_json() if _text(a) == _text(b) else None
+        self._viewer.outline = {"version": 1, "live": True, "steps": rows, "source": source}
+        self._viewer.progress = {"busy": "Running both"}
+        self.step = (differing or [rows[0]["name"]])[0]
+        self._jobs.start(lambda: self._measure(args))
+
+    def wait(self) -> None:
+        """Wait until both programs have run."""
+        self._jobs.wait()
+
+    def _answer(self, what: str, version: int = 0, **details: Any) -> Json:
+        return self._pages.answer(what, **details)
+
+    def _measure(self, args: Sequence[Any]) -> None:
+        facts = {}
+        try:
+            module = self.traces[0][0].module
+            args = args or inputs.make_inputs(module, {}, {}, {})
+            given = dict(zip((param.name for param in inputs.parameters(module)), args, strict=False))
+            runs = [_best_run(each, args) for each in self.traces]
+            difference = largest_difference(*(outputs(run, given) for run in runs))
+            self._costs.value = render("costs", sides=zip(self._names, runs, strict=True), runs=runs, difference=difference)
+            facts = {name: self._pages.facts(step) for name, step in self._pages.steps.items()}
+        except ExplorerError as error:
+            poll()
+            self._costs.value = render("costs", error=error_html(error))
+        finally:
+            self._viewer.progress = {"verdict": self._verdict, "facts": facts}
+
+    def _static_form(self) -> tuple[Any, str]:
+        steps = [step for step in self._pages.steps.values() if step.level not in ("source", "back end")]
+        title = f"Each stage, from {self._names[0]} (−) to {self._names[1]} (+). {self._verdict}"
+        return steps_html(steps, title), self._verdict
+
+
+def _text(trace: Trace) -> str | None:
+    return trace.source and trace.source.text
+
+
+def _best_run(trace: Trace, args: Sequence[Any]) -> Run:
+    runs: list[Run] = []
+    while len(runs) < _TIMED_RUNS and sum(run.seconds for run in runs) < 1:
+        runs.append(observe(trace.executable, args, deadline=UNASKED_RUN_SECONDS))
+        if runs[-1].error is not None:
+            raise runs[-1].error
+    return min(runs, key=lambda run: run.seconds)

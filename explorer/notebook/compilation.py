@@ -1,0 +1,93 @@
+"""One program through one pipeline, with all that the explorer has worked out about it so far."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from explorer import ir
+from explorer.driver.engines import Run, engine_for, observe
+from explorer.driver.tracing import Trace
+from explorer.notebook.inputs import parameters, sizes_in
+from explorer.passes.pipeline import Pipeline
+from explorer.views.code import Json
+from explorer.views.machine import moment
+from explorer.views.pages import Pages
+from explorer.views.steps import PlainStep, StepLike
+
+RECORDED_INSTRUCTIONS = 5_000
+
+_versions = itertools.count(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Arguments with an identity, so that what was worked out for them can be kept."""
+
+    args: tuple[Any, ...]
+
+
+class Compilation:
+    """`order` also holds the passes that are switched off. `earlier` steps go before the passes."""
+
+    def __init__(self, trace: Trace, order: Pipeline, earlier: Sequence[StepLike] = ()) -> None:
+        self.version = next(_versions)
+        self.trace = trace
+        self.pages = Pages([*(earlier or trace[:1]), *_passes(trace, order)], trace.source)
+        self.pages.live_tabs = ("vm",) if trace.error is None else ()
+        self.facts: dict[str, Json] = {}  # of the back end's steps, as they become known
+        self.verdicts: tuple[Inputs, Json] | None = None
+        self._recording: tuple[Inputs, Any] | None = None
+        self._recording_lock = threading.Lock()
+
+    @cached_property
+    def rows(self) -> dict[str, Json]:
+        return {name: self.pages.row(step) for name, step in self.pages.steps.items()}
+
+    def run(self, name: str | None, inputs: Inputs, deadline: float | None) -> Run:
+        """Run the stage after the step `name`, or else the compiled program."""
+        if name is None:
+            return observe(self.trace.executable, inputs.args, deadline=deadline)
+        step = self.pages.find(name)
+        if step.error is not None:
+            raise step.error
+        if step.after is not None:
+            return observe(engine_for(step.after, inputs.args), inputs.args, deadline=deadline)
+        return self.trace[name.partition("/")[0]].observe(*inputs.args, deadline=deadline)
+
+    def answer(self, what: str, inputs: Inputs | None, **details: Any) -> Json:
+        if what == "vm" and inputs is not None:
+            program = self.trace["allocate_registers"].artifact
+            return moment(self._record(inputs), program, details["position"], self.trace.source)
+        if what == "memory" and inputs is not None:
+            module = self.trace[0].module
+            names = (param.name for param in parameters(module))
+            details["sizes"] = sizes_in(module, dict(zip(names, inputs.args, strict=True)))
+        return self.pages.answer(what, **details)
+
+    def _record(self, inputs: Inputs) -> Any:
+        with self._recording_lock:
+            if self._recording is None or self._recording[0] is not inputs:
+                executable = self.trace.executable
+                self._recording = inputs, executable.record(*inputs.args, limit=RECORDED_INSTRUCTIONS)
+            return self._recording[1]
+
+
+def _passes(trace: Trace, order: Pipeline) -> list[StepLike]:
+    """The trace's steps after `parse`, with a stand-in for each pass that did not run."""
+    steps: list[StepLike] = []
+    module: ir.Module = trace[0].module
+    level, failed = "graph", ""
+    for name, step in order.entries:
+        level = step.level or level
+        if name in trace:
+            steps.append(trace[name])
+            module = trace[name].module
+            failed = name if trace[name].error else ""
+            continue
+        note = f"`{name}` is switched off, so the program passes through as it is."
+        note = f"`{name}` did not run, because `{failed}` failed." if failed else note
+        steps.append(PlainStep(name, level, step.doc, module, module, note=note))
+    return steps + [step for step in trace if step.level == "back end"]

@@ -1,0 +1,296 @@
+"""The explorer: step through a compilation, change it, and see the result rerun."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import traitlets
+from IPython import get_ipython
+from IPython.display import update_display
+
+from explorer import ir
+from explorer.driver.compilation import Program, as_module, as_pipeline
+from explorer.driver.engines import Run
+from explorer.driver.tracing import Trace, trace
+from explorer.errors import ArgumentError, ExplorerError
+from explorer.frontend.parser import parse
+from explorer.frontend.stablehlo import from_stablehlo
+from explorer.notebook import inputs
+from explorer.notebook.compilation import Compilation, Inputs
+from explorer.notebook.frame import Frame
+from explorer.notebook.pipeline_text import as_python, spell_runs
+from explorer.notebook.run_panel import RunPanel
+from explorer.notebook.workbench import Round, Setup, Workbench
+from explorer.passes.pipeline import FIXED_STEPS, Pipeline
+from explorer.schedule import Schedule
+from explorer.views.code import Json
+from explorer.views.rendering import prose, render
+from explorer.views.static_forms import steps_html
+from explorer.views.steps import schedule_steps
+
+_SMALL_PROGRAM = 200  # lines; the cell waits for such a program's trace, to save it in the notebook
+_CELL_WAITS = 20.0  # seconds at most
+
+
+def explore(
+    program: Program | Schedule | Trace, *args: Any, pipeline: Pipeline | None = None
+) -> "Explorer":
+    """The explorer for a module, source text, a schedule or a trace.
+
+    `args` are the entry's inputs. Without them, seeded inputs are made from its signature.
+    """
+    return Explorer(program, args, pipeline)
+
+
+class Explorer(Frame):
+    """`step` is the step in view, and `disabled` the passes that are switched off.
+
+    Set either from Python, or observe it. `trace` and `result` wait for the work in hand.
+    """
+
+    disabled = traitlets.Any(())
+
+    def __init__(
+        self,
+        program: Program | Schedule | Trace,
+        args: Sequence[Any] = (),
+        pipeline: Pipeline | None = None,
+        on_edit: Callable[[ir.Module], object] | None = None,
+    ) -> None:
+        earlier = schedule_steps(program) if isinstance(program, Schedule) else []
+        if isinstance(program, Trace):
+            program, pipeline = program[0].module, pipeline or program.pipeline
+        module = as_module(program.module if isinstance(program, Schedule) else program)
+        self._setup = Setup(module, as_pipeline(pipeline))
+        self._first_order = self._setup.order
+        self._given = _by_name(module, args)
+        self._on_edit = on_edit
+        self._typed: dict[str, str] | None = None
+        self._inputs_seen: Inputs | None = None
+        self._source_seen: tuple[Any, Json | None] = (None, None)
+        self._saved_form_is_short = False
+        self._bench = Workbench(self, earlier)
+        self._panel = RunPanel(self._run_stage)
+        super().__init__(self._bench.jobs)
+        self._stepper.children += (self._panel.opener, self._panel.button)
+        self.children = [self._viewer, self._stepper, self._panel]
+        self._panel.set_module(module, with_dimensions=not args)
+        self._start()
+        self.step = earlier[0].name if earlier else "parse"
+
+    # The Python face
+
+    @property
+    def module(self) -> ir.Module:
+        """The program, with any edits that were made in the explorer."""
+        return self._setup.module
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The passes that are switched on, in their present order."""
+        return self._setup.pipeline
+
+    @property
+    def trace(self) -> Trace:
+        return self._round().compiled.result().trace
+
+    @property
+    def result(self) -> Any:
+        """The value of the latest run. If that run failed, this raises its error."""
+        run = self._round().ran.result()
+        if run.error is not None:
+            raise run.error
+        return run.value
+
+    def wait(self) -> None:
+        """Wait until the program is compiled, run and checked."""
+        self._jobs.wait()
+
+    def close(self) -> None:
+        if getattr(self, "comm", None) is not None:
+            self._bench.close()
+            super().close()
+
+    def _round(self) -> Round:
+        """The latest round, started again if it was cancelled before it had a result."""
+        round = self._bench.round
+        assert round is not None
+        unfinished = not round.ran.done() or round.ran.exception() is not None
+        if round.stop.cancelled and unfinished and self.comm is not None:
+            self._start(round.stage)
+            return self._round()
+        return round
+
+    @traitlets.validate("disabled")
+    def _known_passes(self, proposal: Any) -> tuple[str, ...]:
+        names = (proposal.value,) if isinstance(proposal.value, str) else tuple(proposal.value)
+        self._setup.order.without(*names)  # it raises, with the reason
+        return names
+
+    @traitlets.observe("disabled")
+    def _disabled_changed(self, change: Any) -> None:
+        if self.disabled != self._setup.disabled:
+            self._change(disabled=self.disabled)
+
+    # Changes
+
+    def _change(self, **changes: Any) -> None:
+        self._setup = replace(self._setup, **changes)
+        self._start()
+        self.disabled = self._setup.disabled
+
+    def _start(self, stage: str | None = None) -> None:
+        module, typed = self.module, self._panel.typed
+        names_a_variable = any(text.strip() in _namespace() for text in typed.values())
+        if typed != self._typed or names_a_variable:
+            self._typed = typed
+            self._inputs = cache(
+                lambda: Inputs(inputs.make_inputs(module, self._given, typed, _namespace()))
+            )
+        self._bench.start(self._setup, self._inputs, stage)
+
+    def _run_stage(self) -> None:
+        self._start(self.step)
+
+    def _commands(self) -> dict[str, Callable[..., Any]]:
+        self._bench.last_click = time.monotonic()
+        return super()._commands() | {
+            "toggle": self._toggle,
+            "move": self._move,
+            "reset": lambda: self._change(order=self._first_order, disabled=()),
+            "cancel": self._bench.cancel,
+            "edit": self._edit,
+        }
+
+    def _toggle(self, name: str, on: bool) -> None:
+        order, running = self._setup.order, self.pipeline.names
+        off = [each for each in order.names if (not on if each == name else each not in running)]
+        self.disabled = spell_runs(order, off)
+
+    def _move(self, name: str, **where: str) -> None:
+        self._change(order=self._setup.order.move(name, **where))
+
+    def _edit(self, text: str) -> Json:
+        source = self.module.source
+        if source is not None and text == source.text:
+            return {}
+        try:
+            if source is not None and source.name.endswith(".mlir"):
+                module = from_stablehlo(text, name=source.name)
+            else:
+                module = parse(text, {**_namespace(), **self.module.constants})
+        except ExplorerError as error:
+            return {"mistake": _mistake(error, text)}
+        types = {param.name: str(param.type) for param in inputs.parameters(self.module)}
+        kept = [p.name for p in inputs.parameters(module) if types.get(p.name) == str(p.type)]
+        self._given = {name: value for name, value in self._given.items() if name in kept}
+        self._panel.set_module(module, with_dimensions=not self._given)
+        self._typed = None
+        self._change(module=module)
+        if self._on_edit:
+            self._on_edit(module)
+        return {}
+
+    # Questions
+
+    def _answer(self, what: str, version: int = 0, **details: Any) -> Json:
+        compilation = self._bench.find(version) or self._round().compiled.result()
+        given = self._inputs() if what == "vm" else self._inputs_seen
+        return compilation.answer(what, given, **details)
+
+    def _inner_names(self) -> list[str]:
+        return [row["name"] for row in self._answer("inner", step="optimize_llvm")["steps"]]
+
+    # What the workbench has to show
+
+    def show_compilation(self) -> None:
+        shown, setup = self._bench.shown, self._setup
+        if shown is not None and self._source_seen[0] is not shown.trace.source:
+            self._source_seen = shown.trace.source, shown.pages.source_json()
+        rows = self._rail(shown)
+        self._viewer.outline = {
+            "version": shown.version if shown else 0,
+            "stale": self._bench.is_stale,
+            "live": True,
+            "editable": True,
+            "sourceIsEditable": not self._bench.earlier,
+            "modified": bool(setup.disabled) or setup.order != self._first_order,
+            "python": as_python(setup.order, setup.disabled),
+            "steps": rows,
+            "source": self._source_seen[1],
+        }
+        if self.step and self.step.partition("/")[0] not in [row["name"] for row in rows]:
+            self.step = self._setup.order.names[-1]
+        self._place_slider()
+
+    def _rail(self, shown: Compilation | None) -> list[Json]:
+        """The rows follow a change at once. Their figures follow when it is compiled."""
+        order, running = self._setup.order, self.pipeline.names
+        known = shown.rows if shown else {}
+
+        def row(name: str, level: str) -> Json:
+            return {"name": name, "label": name, "enabled": True, **known.get(name, {}), "level": level}
+
+        rows = [row(step.name, step.level) for step in self._bench.earlier] or [row("parse", "source")]
+        level = "graph"
+        for name, step in order.entries:
+            level = step.level or level
+            own = {"isPass": True, "required": order.is_required(name), "enabled": name in running}
+            rows.append(row(name, level) | own)
+        ended_early = shown is not None and shown.trace.error is not None
+        return rows + [row(name, "back end") for name in FIXED_STEPS[1:] if not ended_early]
+
+    def show_progress(self, progress: Json) -> None:
+        self._viewer.progress = progress
+        if self._saved_form_is_short and not progress["busy"] and not self._bench.is_stale:
+            update_display(self._saved_bundle(), raw=True, display_id=self._viewer.saved_form)
+
+    def show_run(self, stage: str | None, used: Inputs | None, outcome: Run | Exception) -> None:
+        if used is not None and used is not self._inputs_seen:
+            self._inputs_seen = used
+            self._panel.show_inputs(self.module, used.args)
+        self._panel.show(stage, outcome, _by_name(self.module, used.args) if used else {})
+
+    def _static_form(self) -> tuple[Any, str]:
+        round = self._round()
+        is_small = str(self.module).count("\n") <= _SMALL_PROGRAM
+        wait([round.compiled], _CELL_WAITS if is_small else 0)
+        self._saved_form_is_short = not round.compiled.done() or bool(round.compiled.exception())
+        if self._saved_form_is_short:
+            steps = list(trace(self.module, Pipeline(()))[:1])
+        else:
+            steps = [step for step in round.compiled.result().trace if step.level != "back end"]
+        shown = [*self._bench.earlier, *steps[bool(self._bench.earlier) :]]
+        changed = ", ".join(step.name for step in steps[1:] if step.changed) or "no pass"
+        text = f"{ir.printer.show(self.module)}\nChanged by: {changed}"
+        return steps_html(shown, "Run this cell for the live explorer."), text[-20_000:]
+
+
+def _namespace() -> Mapping[str, Any]:
+    shell = get_ipython()
+    return shell.user_ns if shell else {}
+
+
+def _by_name(module: ir.Module, args: Sequence[Any]) -> dict[str, Any]:
+    names = [param.name for param in inputs.parameters(module)]
+    if args and len(args) != len(names):
+        raise ArgumentError(
+            f"`{module.entry}` takes {len(names)} inputs ({', '.join(names)}), but got {len(args)}",
+            hint="give all of them, or none to have seeded ones made",
+        )
+    return dict(zip(names, args, strict=False))
+
+
+def _mistake(error: ExplorerError, text: str) -> Json:
+    """Where in the editor an error is, and what to say there."""
+    span = error.span if error.span and error.span.source.text == text else None
+    width = span.end_column - span.column if span and span.end_line == span.line else 1
+    return {
+        "line": span.line if span else 1,
+        "column": span.column if span else 0,
+        "width": max(width, 1),
+        "html": render("mistake", message=prose(error.message), hint=error.hint),
+    }

@@ -1,0 +1,175 @@
+"""What the explorer and the comparison share: the viewer, the step slider, and their messages."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets as widgets
+import traitlets
+from IPython.display import display
+
+from explorer.errors import ArgumentError, did_you_mean
+from explorer.notebook.jobs import Jobs
+from explorer.views.code import Json
+from explorer.views.rendering import error_html, render, script, standalone, stylesheet
+
+_STATIC = Path(__file__).parent / "static"
+_PLAY_INTERVAL = 1_500  # milliseconds on each step
+
+
+class Viewer(anywidget.AnyWidget):
+    """The pass rail and the panes. `views/static/viewer.js` says what the traits hold."""
+
+    _esm = script(_STATIC / "widget.js")
+    _css = str(stylesheet("code", "viewer")) + (_STATIC / "controls.css").read_text("utf-8")
+
+    outline = traitlets.Dict().tag(sync=True)
+    progress = traitlets.Dict().tag(sync=True)
+    step = traitlets.Unicode().tag(sync=True)
+    saved_form = traitlets.Unicode().tag(sync=True)  # the class of the output that it stands in for
+
+
+class Frame(widgets.VBox):
+    """`step` is the name of the step in view. Set it, or observe it."""
+
+    step = traitlets.Unicode()
+
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+        self._hides_unchanged = False
+        self._stops: list[str] = []  # the steps that the slider passes through
+        self._moving_slider = False
+        self._viewer = Viewer(saved_form=f"xp-saved-{secrets.token_hex(6)}")
+        self._play = widgets.Play(interval=_PLAY_INTERVAL, show_repeat=False)
+        self._slider = widgets.IntSlider(description="Step", readout=False)
+        self._stepper = widgets.HBox([self._play, self._slider], _dom_classes=["xp-stepper"])
+        super().__init__([self._stepper, self._viewer], _dom_classes=["xp-explorer"])
+        self._viewer.on_msg(self._receive)
+        self._slider.observe(self._slide, "value")
+        self._play.observe(self._slide, "value")
+
+    # What a subclass provides
+
+    def _answer(self, what: str, **details: Any) -> Json:
+        raise NotImplementedError
+
+    def _static_form(self) -> tuple[Any, str]:
+        """The HTML and the text that a saved notebook shows."""
+        raise NotImplementedError
+
+    def _commands(self) -> dict[str, Callable[..., Any]]:
+        return {"select": self._select, "hide": self._hide, "cancel": self._jobs.cancel}
+
+    # Steps
+
+    def _rows(self) -> list[Json]:
+        rows: list[Json] = self._viewer.outline.get("steps", [])
+        return rows
+
+    @traitlets.validate("step")
+    def _known_step(self, proposal: Any) -> str:
+        name: str = proposal.value
+        names = [row["name"] for row in self._rows()]
+        if name not in names:
+            if name.startswith("optimize_llvm/"):
+                names = self._inner_names()
+            if name not in names:
+                hint = did_you_mean(name, names) or f"its steps: {', '.join(names)}"
+                raise ArgumentError(f"the explorer has no step `{name}`", hint=hint)
+        return name
+
+    def _inner_names(self) -> list[str]:
+        return []
+
+    @traitlets.observe("step")
+    def _step_changed(self, change: Any) -> None:
+        self._viewer.step = self.step
+        self._place_slider()
+
+    def _select(self, step: str) -> None:
+        self.step = step
+
+    def _hide(self, unchanged: bool) -> None:
+        self._hides_unchanged = unchanged
+        self._place_slider()
+
+    def _place_slider(self) -> None:
+        here = self.step.partition("/")[0]
+        facts = self._viewer.progress.get("facts", {})
+        self._stops = [
+            row["name"]
+            for row in self._rows()
+            if not self._hides_unchanged
+            or row["name"] == here
+            or (row | facts.get(row["name"], {})).get("changed", True)
+        ]
+        self._moving_slider = True
+        try:
+            for control in (self._slider, self._play):
+                with control.hold_sync():
+                    control.max = max(len(self._stops) - 1, 0)
+                    control.value = self._stops.index(here) if here in self._stops else 0
+        finally:
+            self._moving_slider = False
+
+    def _slide(self, change: Any) -> None:
+        if not self._moving_slider and change.new < len(self._stops):
+            self.step = self._stops[change.new]
+
+    # Messages
+
+    def _receive(self, viewer: Viewer, message: Json, buffers: Any) -> None:
+        """A command takes effect at once, in order. A question may take long, so it is a job."""
+        what, details = message["what"], message["details"]
+        command = self._commands().get(what)
+
+        def reply() -> None:
+            try:
+                answer = command(**details) if command else self._answer(what, **details)
+            except Exception as error:  # the viewer is waiting, whatever went wrong
+                answer = {"problem": error_html(error)}
+            viewer.send({"id": message["id"], "answer": answer or {}})
+
+        if command:
+            reply()
+        else:
+            self._jobs.start(reply)
+
+    # Display
+
+    def _saved_bundle(self) -> dict[str, str]:
+        html, text = self._static_form()
+        wrapped = render("saved", name=self._viewer.saved_form, html=html)
+        return {"text/html": standalone(wrapped), "text/plain": text}
+
+    def _repr_mimebundle_(self, **options: Any) -> Json:
+        return {**super()._repr_mimebundle_(**options), **self._saved_bundle()}
+
+    def _ipython_display_(self) -> None:
+        """Two outputs. Without a kernel JupyterLab shows nothing for a widget, not even its HTML."""
+        display(super()._repr_mimebundle_(), raw=True)
+        display(self._saved_bundle(), raw=True, display_id=self._viewer.saved_form)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} at {self.step}>"
+
+    def close(self) -> None:
+        """Stop all work, and close every widget that is part of this one."""
+        if self.comm is None:
+            return
+        self._jobs.cancel()
+        parts = list(parts_of(self))
+        super().close()
+        for part in parts[1:]:
+            part.close()
+
+
+def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
+    """A widget, then its layout, its style and its children, and theirs."""
+    yield widget
+    owned = (getattr(widget, name, None) for name in ("layout", "style"))
+    for part in (*owned, *getattr(widget, "children", ())):
+        if isinstance(part, widgets.Widget):
+            yield from parts_of(part)

@@ -1,0 +1,103 @@
+"""The inputs of a run: given, seeded, or typed into the explorer's boxes. Nothing typed is executed."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, ir
+from explorer.driver.inputs import seeded_inputs
+from explorer.errors import ArgumentError, did_you_mean
+from explorer.ir.types import readable_dims
+from explorer.runtime.buffers import describe
+from explorer.runtime.values import show
+
+HELP = "A Python literal, one number for every element, `random`, or a variable of the notebook"
+
+
+def parameters(module: ir.Module) -> tuple[ir.Var, ...]:
+    """The entry's parameters that a caller passes."""
+    if module.entry is None:
+        return ()
+    entry = module[module.entry]
+    params = entry.interface.params if isinstance(entry, ir.Kernel) else entry.params
+    return tuple(p for p in params if (p.name, p.type) != ("device_api_context", ir.HANDLE))
+
+
+def dimensions(module: ir.Module) -> list[str]:
+    """The names of the entry's symbolic dimensions, apart from those that are parameters."""
+    return [var.name for var in ir.signature_dims(parameters(module))]
+
+
+def sizes_in(module: ir.Module, values: Mapping[str, Any]) -> dict[str, int]:
+    """The symbolic dimensions that these arguments, by name, settle."""
+    sizes: dict[str, int] = {}
+    params = parameters(module)
+    used = {var for param in params for var in ir.types.type_dims(param.type)}
+    for param in (each for each in params if each.name in values):
+        value = values[param.name]
+        if param in used and isinstance(value, int | np.integer):
+            sizes[param.name] = int(value)
+        for dim, path, axis in readable_dims(param.type):
+            # An argument of the wrong form settles nothing. The call will say what is wrong with it.
+            with suppress(LookupError, TypeError, ValueError):
+                if (var := ir.dims.as_var(dim)) is not None:
+                    sizes.setdefault(var.name, np.shape(_field(value, param.type, path))[axis])
+    return sizes
+
+
+def _field(value: Any, type: Any, path: Sequence[int]) -> Any:
+    for index in path:
+        value, type = value[type.keys[index] if type.keys else index], type.fields[index]
+    return value
+
+
+def make_inputs(
+    module: ir.Module, given: Mapping[str, Any], typed: Mapping[str, str], namespace: Mapping[str, Any]
+) -> tuple[Any, ...]:
+    """What was typed comes first, then what was given. The rest is seeded, in shapes that fit."""
+    params = parameters(module)
+    typed = {name: text.strip() for name, text in typed.items() if text.strip()}
+    values = {name: value for name, value in given.items() if name not in typed}
+    values |= {name: _read(name, text, namespace) for name, text in typed.items() if text != "random"}
+    sizes = sizes_in(module, given) | sizes_in(module, values)
+    for name in dimensions(module):
+        if name in values:
+            if not isinstance(values[name], int | np.integer) or values[name] < 0:
+                raise ArgumentError(f"the dimension `{name}` must be a whole number, 0 or more")
+            sizes[name] = int(values[name])
+    fills = {
+        param.name: param.type
+        for param in params
+        if param.name in typed
+        and isinstance(values.get(param.name), int | float)
+        and isinstance(param.type, ir.TensorType | ir.BufferType)
+        and param.type.shape
+    }
+    if module.entry is None or fills or any(param.name not in values for param in params):
+        for param, seeded in zip(params, seeded_inputs(module, sizes=sizes), strict=True):
+            if param.name in fills:
+                element = dtypes.literal(values[param.name], fills[param.name].dtype)
+                values[param.name] = np.full_like(seeded, element)
+            values.setdefault(param.name, seeded)
+    return tuple(values[param.name] for param in params)
+
+
+def _read(name: str, text: str, namespace: Mapping[str, Any]) -> Any:
+    if text in namespace:
+        return namespace[text]
+    if text in ("inf", "-inf", "nan"):
+        return float(text)
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        close = did_you_mean(text, namespace) if text.isidentifier() else None
+        hint = close or f"write {HELP[0].lower()}{HELP[1:]}"
+        raise ArgumentError(f"cannot read `{text[:60]}` as a value for `{name}`", hint=hint) from None
+
+
+def brief(value: Any) -> str:
+    """A value in a few characters, to stand in its empty box."""
+    return describe(value) if isinstance(value, np.ndarray) and value.ndim else show(value, 40)

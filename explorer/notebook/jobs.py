@@ -1,0 +1,44 @@
+"""Work that runs beside the kernel's own thread, so that a notebook stays responsive."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from explorer.limits import Stop, Stopped, stoppable
+
+
+class Jobs:
+    """Each job has a thread of its own, so one that ignores a request to stop holds up no other."""
+
+    def __init__(self) -> None:
+        self._running: dict[Stop, threading.Thread] = {}
+        self._lock = threading.Lock()
+
+    def start(self, work: Callable[[], object]) -> Stop:
+        stop = Stop()
+
+        def run() -> None:
+            try:
+                with suppress(Stopped), stoppable(stop=stop):
+                    work()
+            finally:
+                with self._lock:
+                    del self._running[stop]
+
+        with self._lock:
+            self._running[stop] = threading.Thread(target=run, name="explorer", daemon=True)
+            self._running[stop].start()
+        return stop
+
+    def cancel(self) -> None:
+        with self._lock:
+            for stop in self._running:
+                stop.cancel()
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Wait for each job that is running now, for at most `seconds`."""
+        with self._lock:
+            threads = list(self._running.values())
+        for thread in threads:
+            if thread is not threading.current_thread():
+                thread.join(seconds)

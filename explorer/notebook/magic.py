@@ -1,0 +1,95 @@
+"""`%%explore`: the cell's text is the program."""
+
+import argparse
+import re
+import shlex
+from typing import Any, NoReturn
+
+from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+
+from explorer.errors import ArgumentError, did_you_mean
+
+_USAGE = "%%explore [--name NAME] [--args A,B] [--pipeline P] [--disable PASS] [--step STEP] [--stablehlo]"
+
+
+class _Options(argparse.ArgumentParser):
+    def __init__(self) -> None:
+        super().__init__(prog="%%explore", add_help=False, allow_abbrev=False)
+        for option in ("--name", "--pipeline", "--step"):
+            self.add_argument(option)
+        for option in ("--args", "--disable"):
+            self.add_argument(option, nargs="+", action="extend", default=[])
+        self.add_argument("--stablehlo", action="store_true")
+
+    def error(self, message: str) -> NoReturn:
+        raise ArgumentError(message, hint=f"write {_USAGE}")
+
+
+def _names(words: list[str]) -> list[str]:
+    return re.findall(r"[^,\s]+", " ".join(words))
+
+
+@magics_class
+class ExploreMagic(Magics):
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self._namespace: dict[str, Any] = shell.user_ns
+        self._in_cell: dict[str, Any] = {}
+
+    @no_var_expand
+    @cell_magic
+    def explore(self, line: str, cell: str) -> Any:
+        """Compile the cell, and show the explorer.
+
+        --name NAME      bind the module to this variable
+        --args A,B       take the inputs from these variables; by default they are seeded
+        --pipeline P     use the pipeline in this variable
+        --disable PASS   start with these passes switched off
+        --step STEP      open at this step
+        --stablehlo      the cell is StableHLO
+
+        A free name that holds a number or an array in the notebook becomes a constant.
+        """
+        import explorer as ex
+        from explorer.driver.compilation import as_pipeline
+        from explorer.notebook.explorer import Explorer
+
+        parser = _Options()
+        try:
+            options = parser.parse_args(shlex.split(line, comments=True))
+        except ValueError as error:
+            parser.error(getattr(error, "message", str(error)))
+        if options.name is not None and not options.name.isidentifier():
+            parser.error(f"`{options.name}` cannot be a variable's name")
+        args = [self._variable(name, "--args") for name in _names(options.args)]
+        pipeline = as_pipeline(options.pipeline and self._variable(options.pipeline, "--pipeline"))
+        module = ex.from_stablehlo(cell) if options.stablehlo else ex.parse(cell, self._namespace)
+
+        def bind(module: Any) -> None:
+            if options.name:
+                self._namespace[options.name] = module
+
+        bind(module)
+        explorer = Explorer(module, args, pipeline, on_edit=bind)
+        try:
+            explorer.disabled = _names(options.disable)
+            explorer.step = options.step or explorer.step
+        except ex.ExplorerError:
+            explorer.close()
+            raise
+        self._replace_last_in_cell(explorer)
+        return explorer
+
+    def _variable(self, name: str, option: str) -> Any:
+        if name not in self._namespace:
+            hint = did_you_mean(name, self._namespace) or "define it in an earlier cell"
+            raise ArgumentError(f"{option}: the notebook has no variable `{name}`", hint=hint)
+        return self._namespace[name]
+
+    def _replace_last_in_cell(self, explorer: Any) -> None:
+        """Running a cell again closes the explorer that it made before, which frees its traces."""
+        request = getattr(self.shell, "parent_header", None) or {}
+        if cell := request.get("metadata", {}).get("cellId"):
+            if cell in self._in_cell:
+                self._in_cell[cell].close()
+            self._in_cell[cell] = explorer

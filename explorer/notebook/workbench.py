@@ -1,0 +1,211 @@
+"""What an explorer does after each change: compile, run, and check. The last change wins."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from explorer import ir
+from explorer.driver.checking import check_steps
+from explorer.driver.engines import Run
+from explorer.driver.tracing import trace
+from explorer.errors import ExplorerError
+from explorer.limits import Stop, Stopped, poll
+from explorer.notebook.compilation import Compilation, Inputs
+from explorer.notebook.jobs import Jobs
+from explorer.passes.pipeline import Pipeline
+from explorer.views.code import Json
+from explorer.views.steps import StepLike
+from explorer.views.verdicts import verdicts
+
+KEPT_COMPILATIONS = 24
+UNASKED_RUN_SECONDS = 10.0  # a run that nobody asked for must not keep the check from its turn
+_REPORT_EVERY = 0.15  # seconds between two reports of progress
+_QUIET = 0.25  # seconds without a click, after which the check goes on
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides what is compiled."""
+
+    module: ir.Module
+    order: Pipeline
+    disabled: tuple[str, ...] = ()
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.order.without(*self.disabled)
+
+
+class Listener(Protocol):
+    def show_compilation(self) -> None: ...
+    def show_progress(self, progress: Json) -> None: ...
+    def show_run(self, stage: str | None, inputs: Inputs | None, outcome: Run | Exception) -> None: ...
+
+
+@dataclass
+class Round:
+    """The work that one change asks for. `stage` is the step to run, or None for the last."""
+
+    setup: Setup
+    inputs: Callable[[], Inputs]
+    stage: str | None
+    compiled: Future[Compilation] = field(default_factory=Future)
+    ran: Future[Run] = field(default_factory=Future)
+    stop: Stop = field(default_factory=Stop)
+
+
+class Workbench:
+    """The listener is called with `lock` held, and only on behalf of the latest round."""
+
+    def __init__(self, listener: Listener, earlier: Sequence[StepLike] = ()) -> None:
+        self.listener = listener
+        self.earlier = earlier
+        self.lock = threading.RLock()
+        self.jobs = Jobs()
+        self.round: Round | None = None
+        self.shown: Compilation | None = None
+        self.is_stale = True  # is `shown` of an earlier setup?
+        self.last_click = 0.0
+        self._kept: OrderedDict[tuple[Any, ...], Compilation] = OrderedDict()
+        self._progress: Json = {}
+        self._reported = 0.0
+
+    def start(self, setup: Setup, inputs: Callable[[], Inputs], stage: str | None = None) -> None:
+        with self.lock:
+            if self.round is not None:
+                self.round.stop.cancel()
+            self.round = round = Round(setup, inputs, stage)
+            known = self._kept.get(_key(setup))
+            self.is_stale = known is None
+            if known is None:
+                self.listener.show_compilation()
+            else:
+                self._adopt(round, known)
+            self._report(round, "Compiling" if known is None else "Running", urgent=True)
+            round.stop = self.jobs.start(lambda: self._work(round))
+
+    def cancel(self) -> None:
+        with self.lock:
+            self.jobs.cancel()
+            if self._progress.get("busy"):
+                self._progress |= {"busy": None, "verdict": "Cancelled. Run starts again."}
+                self.listener.show_progress(dict(self._progress))
+
+    def close(self) -> None:
+        with self.lock:
+            self.jobs.cancel()
+            self._kept.clear()
+
+    def find(self, version: int) -> Compilation | None:
+        with self.lock:
+            return next((each for each in self._kept.values() if each.version == version), None)
+
+    def _work(self, round: Round) -> None:
+        try:
+            if not round.compiled.done():
+                self._compile(round)
+            compilation = round.compiled.result()
+            inputs = self._run(round, compilation)
+            self._check(round, compilation, inputs)
+        except Exception as error:
+            for future in (round.compiled, round.ran):
+                if not future.done():
+                    future.set_exception(error)
+            if not round.stop.cancelled:
+                self._report(round, None, verdict=f"Not checked: {getattr(error, 'message', error)}")
+
+    def _compile(self, round: Round) -> None:
+        setup = round.setup
+        count = len(pipeline := setup.pipeline)
+
+        def on_step(name: str) -> None:
+            self._report(round, f"Compiling: {name}, {pipeline.names.index(name) + 1} of {count}")
+
+        made = Compilation(trace(setup.module, pipeline, on_step), setup.order, self.earlier)
+        _ = made.rows  # before the lock is taken, as it diffs every step
+        with self.lock:
+            poll()
+            self._kept[_key(setup)] = made
+            if len(self._kept) > KEPT_COMPILATIONS:
+                self._kept.popitem(last=False)
+            self._adopt(round, made)
+            self._report(round, "Making native code", urgent=True)
+
+    def _adopt(self, round: Round, compilation: Compilation) -> None:
+        self._kept.move_to_end(_key(round.setup))
+        self.shown, self.is_stale, self._progress = compilation, False, {}
+        self.listener.show_compilation()
+        round.compiled.set_result(compilation)
+
+    def _run(self, round: Round, compilation: Compilation) -> Inputs | Exception:
+        inputs = None
+        outcome: Run | Exception
+        try:
+            inputs = round.inputs()
+            deadline = None if round.stage else UNASKED_RUN_SECONDS
+            if round.stage is None and compilation.trace.error is None:
+                _ = compilation.trace.executable
+                self._report(round, "Running")
+            outcome = compilation.run(round.stage, inputs, deadline)
+        except Stopped:
+            raise
+        except Exception as error:  # shown where the result would be
+            outcome = error
+        with self.lock:
+            poll()
+            self.listener.show_run(round.stage, inputs, outcome)
+        if isinstance(outcome, Run):
+            round.ran.set_result(outcome)
+            assert inputs is not None
+            return inputs
+        round.ran.set_exception(outcome)
+        return inputs or outcome
+
+    def _check(self, round: Round, compilation: Compilation, inputs: Inputs | Exception) -> None:
+        known = compilation.verdicts
+        if known is None or known[0] is not inputs:
+            self._report(round, "Checking", urgent=True, checks={}, culprit=None)
+        for step in compilation.trace:
+            if step.level == "back end" and step.name not in compilation.facts:
+                self._give_way()
+                try:
+                    compilation.facts[step.name] = compilation.pages.facts(step)
+                except ExplorerError:
+                    poll()
+                    compilation.facts[step.name] = {"failed": True}
+        if isinstance(inputs, Exception):
+            raise inputs
+        if known is None or known[0] is not inputs:
+            checks = []
+            for check in check_steps(compilation.trace, inputs.args):
+                checks.append(check)
+                label = f"Checking: {len(checks)} of {len(compilation.trace)} stages"
+                self._report(round, label, checks=verdicts(checks)["checks"])
+                self._give_way()
+            compilation.verdicts = known = inputs, verdicts(checks)
+        self._report(round, None, **known[1])
+
+    def _give_way(self) -> None:
+        """Python runs one thread at a time, so work that nobody waits for yields to clicks."""
+        poll()
+        while time.monotonic() - self.last_click < _QUIET:
+            time.sleep(_QUIET / 5)
+            poll()
+
+    def _report(self, round: Round, busy: str | None, urgent: bool = False, **news: Any) -> None:
+        with self.lock:
+            if round is not self.round or round.stop.cancelled:
+                return
+            facts = dict(self.shown.facts) if self.shown else {}
+            self._progress |= {"busy": busy, "facts": facts, **news}
+            if urgent or busy is None or time.monotonic() - self._reported > _REPORT_EVERY:
+                self._reported = time.monotonic()
+                self.listener.show_progress(dict(self._progress))
+
+
+def _key(setup: Setup) -> tuple[Any, ...]:
+    return setup.module, setup.order, setup.pipeline.names
