@@ -23,7 +23,9 @@ class Viewer(anywidget.AnyWidget):
     """The pass rail and the panes. `views/static/viewer.js` says what the traits hold."""
 
     _esm = script(_STATIC / "widget.js")
-    _css = str(stylesheet("code", "viewer")) + (_STATIC / "controls.css").read_text("utf-8")
+    _css = str(stylesheet("code", "drawing", "viewer")) + (_STATIC / "controls.css").read_text(
+        "utf-8"
+    )
 
     outline = traitlets.Dict().tag(sync=True)
     progress = traitlets.Dict().tag(sync=True)

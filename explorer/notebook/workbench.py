@@ -43,7 +43,9 @@ class Setup:
 class Listener(Protocol):
     def show_compilation(self) -> None: ...
     def show_progress(self, progress: Json) -> None: ...
-    def show_run(self, stage: str | None, inputs: Inputs | None, outcome: Run | Exception) -> None: ...
+    def show_run(
+        self, stage: str | None, inputs: Inputs | None, outcome: Run | Exception
+    ) -> None: ...
 
 
 @dataclass
@@ -86,7 +88,7 @@ class Workbench:
             else:
                 self._adopt(round, known)
             self._report(round, "Compiling" if known is None else "Running", urgent=True)
-            round.stop = self.jobs.start(lambda: self._work(round))
+            self.jobs.start(lambda: self._work(round), round.stop)
 
     def cancel(self) -> None:
         with self.lock:
@@ -116,7 +118,9 @@ class Workbench:
                 if not future.done():
                     future.set_exception(error)
             if not round.stop.cancelled:
-                self._report(round, None, verdict=f"Not checked: {getattr(error, 'message', error)}")
+                self._report(
+                    round, None, verdict=f"Not checked: {getattr(error, 'message', error)}"
+                )
 
     def _compile(self, round: Round) -> None:
         setup = round.setup

@@ -17,8 +17,10 @@ from explorer.views.pages import Pages
 from explorer.views.rendering import STATIC, error_html, render, script, stylesheet
 from explorer.views.static_forms import steps_html
 from explorer.views.steps import StepLike
+from explorer.views.verdicts import verdicts
 
 MOST_DRAWINGS = 24  # of one step's functions, besides the one that it opens at
+CHECK_SECONDS = 10.0  # for each stage
 _MISSING = "The exported page does not hold this view. Open the program in a notebook to see it."
 
 
@@ -26,10 +28,11 @@ class TraceLike(Protocol):
     @property
     def source(self) -> Source | None: ...
     def __iter__(self) -> Iterator[StepLike]: ...
+    def check(self, *, deadline: float | None = None) -> Any: ...
 
 
-def page(trace: TraceLike, progress: Json | None = None) -> str:
-    """The whole HTML file. `progress` holds the verdicts of a check, to show in the rail."""
+def page(trace: TraceLike) -> str:
+    """The whole HTML file. Its ticks and crosses come from a check on seeded inputs."""
     steps = list(trace)
     pages = Pages(steps, trace.source)
     answers = _Answers(pages)
@@ -39,7 +42,7 @@ def page(trace: TraceLike, progress: Json | None = None) -> str:
     rows = [pages.row(step) | pages.facts(step) | {"hasInner": False} for step in steps]
     data = {
         "outline": {"version": 1, "steps": rows, "source": pages.source_json()},
-        "progress": progress or {},
+        "progress": _verdicts(trace),
         "step": next((step.name for step in steps if step.error), steps[0].name),
         "index": answers.index,
         "answers": [json.loads(text) for text in answers.texts],
@@ -51,13 +54,22 @@ def page(trace: TraceLike, progress: Json | None = None) -> str:
         render(
             "page",
             title=f"{name} · Compiler explorer" if name else "Compiler explorer",
-            css=stylesheet("code", "viewer", "page"),
+            css=stylesheet("code", "drawing", "viewer", "page"),
             fallback=steps_html(steps),
             data=base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode(),
             script=Markup(code),
-            script_hash="sha256-" + base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
+            script_hash="sha256-"
+            + base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
         )
     )
+
+
+def _verdicts(trace: TraceLike) -> Json:
+    try:
+        return verdicts(trace.check(deadline=CHECK_SECONDS).stages)
+    except ExplorerError as error:
+        poll()
+        return {"verdict": f"Not checked: {error.message}"}
 
 
 class _Answers:

@@ -87,7 +87,7 @@ def _chart(title: str, module: ir.Module, name: str, sizes: Mapping[str, int]) -
 
     def size(nbytes: ir.Dim) -> str:
         known = {var: sizes[var.name] for var in ir.dims.variables(nbytes) if var.name in sizes}
-        value = ir.dims.substitute(nbytes, known)
+        value = ir.dims.substitute(nbytes, known.get)
         return show_bytes(value) if isinstance(value, int) else f"{value} bytes"
 
     def bar(each: Lifetime) -> Bar:

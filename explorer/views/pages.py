@@ -27,12 +27,9 @@ MOST_REMARKS = 1_000
 
 
 class Pages:
-    """`sizes` are the symbolic dimensions' values, by name, for the memory chart."""
-
     def __init__(self, steps: Sequence[StepLike], source: Source | None) -> None:
         self.steps = {step.name: step for step in steps}
         self.source = source
-        self.sizes: Mapping[str, int] = {}
         self.live_tabs: tuple[str, ...] = ()  # those that need a kernel
         self._diffs: dict[str, Diff] = {}
         self._inner: dict[str, dict[str, StepLike]] = {}
@@ -80,13 +77,13 @@ class Pages:
         } | ({} if late else self.facts(step))
 
     def facts(self, step: StepLike) -> Json:
-        if step.before is not None and step.before is step.after:
+        if step.error is not None or (step.before is not None and step.before is step.after):
             added = removed = 0
         else:
             diff = self.diff(step)
             added, removed = diff.added, diff.removed
         return {
-            "changed": bool(added or removed) or step.level == "source",
+            "changed": bool(added or removed or step.error) or step.level == "source",
             "added": added,
             "removed": removed,
             "seconds": step.seconds,
@@ -121,11 +118,13 @@ class Pages:
         found = self.find(step)
         diff = self.diff(found)
         if target is not None and found.error is None:
-            diff = Diff(found.previous_listing, back_end.assembly(self.find("optimize_llvm"), target))
+            diff = Diff(
+                found.previous_listing, back_end.assembly(self.find("optimize_llvm"), target)
+            )
         functions: dict[str, list[Section]] = {}
         for section in diff.sections:
             functions.setdefault(section.function, []).append(section)
-        functions.pop("", None)
+        nameless = functions.pop("", [])
         length = sum(len(section.rows) for section in diff.sections)
         if function not in functions and not (function == "" and length <= WHOLE_AT_MOST):
             function = "" if length <= WHOLE_BY_DEFAULT else _first_changed(functions, found.after)
@@ -141,7 +140,9 @@ class Pages:
             "error": found.error and error_html(found.error),
             "note": prose(getattr(found, "note", "") or _note(diff, shown)),
             "tabs": self.tabs(found),
-            "functions": [self._function(name, parts) for name, parts in functions.items()],
+            "functions": [
+                self._function(name, parts) for name, parts in (functions or {"": nameless}).items()
+            ],
             "function": function,
             "offersAll": length <= WHOLE_AT_MOST,
             "targets": back_end.targets() if step == "emit_assembly" else [],
@@ -221,14 +222,16 @@ class Pages:
                 return (step.before, step.after) if planned and step.before else (step.after, None)
         return None
 
-    def memory(self, function: str | None = None) -> Json:
+    def memory(self, function: str | None = None, sizes: Mapping[str, int] | None = None) -> Json:
         stages = self._memory_stages()
         if stages is None:
             raise ArgumentError("the pipeline did not get as far as allocating memory")
         choices = memory.allocating_functions(stages[0])
         function = function if function in choices else next(iter(choices), None)
-        titles = ("Before plan_memory", "After plan_memory") if stages[1] else ("Without plan_memory",)
-        chart = memory.memory_chart(*stages, function, self.sizes, titles)
+        titles = (
+            ("Before plan_memory", "After plan_memory") if stages[1] else ("Without plan_memory",)
+        )
+        chart = memory.memory_chart(*stages, function, sizes, titles)
         return {"html": chart.html, "function": function, "choices": choices}
 
 

@@ -1,7 +1,6 @@
 """The forms that need no kernel and no script, for saved notebooks and for GitHub."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from markupsafe import Markup
 
@@ -11,7 +10,6 @@ from explorer.views.diff import Diff, Row, folds, unified
 from explorer.views.highlighting import highlight
 from explorer.views.rendering import error_html, render, standalone
 from explorer.views.steps import StepLike, summary_of
-from explorer.views.values import value_html
 
 # A notebook keeps all that it shows, so long listings are cut. `print` gives the whole of any.
 LINES_ALONE = 600
@@ -21,7 +19,11 @@ REMARKS = 12
 
 
 def listing_html(listing: ir.Listing) -> str:
-    return standalone(_listing(listing, LINES_ALONE))
+    return standalone(code_html(listing))
+
+
+def code_html(listing: ir.Listing) -> Markup:
+    return _listing(listing, LINES_ALONE)
 
 
 def diff_html(diff: Diff) -> str:
@@ -43,11 +45,6 @@ def steps_html(steps: Sequence[StepLike], title: str = "") -> Markup:
         else:
             unchanged.append(step.name)
     return render("steps", title=title, entries=entries, unchanged=unchanged)
-
-
-def stage_check_html(check: Any) -> Markup:
-    """Why a stage failed its check: its error, or the expected value beside the actual one."""
-    return render("stage_check", check=check, value_html=value_html)
 
 
 def _listing(listing: ir.Listing, budget: int) -> Markup:
@@ -74,12 +71,12 @@ def _diff(diff: Diff, budget: int, folded_lines: int) -> Markup:
 
 def _signed(rows: Iterable[Row], diff: Diff) -> list[tuple[str, Markup | None]]:
     return [
-        (sign, marked(row, diff.after.language)[sign != "-"]) for sign, _, row in unified(list(rows))
+        (sign, marked(row, diff.after.language)[sign != "-"])
+        for sign, _, row in unified(list(rows))
     ]
 
 
 def _entry(step: StepLike, budget: int, folded_lines: int, opened: bool) -> Markup:
-
 
     diff = Diff(step.previous_listing, step.listing)
     typed = step.level == "source"  # the source itself is in the cell above

@@ -51,7 +51,7 @@ export class Notes {
       h(
         "span.xp-remark-head",
         {},
-        h("span.xp-rule", {}, remark.rule),
+        h("span.xp-rule-name", {}, remark.rule),
         !remark.applied && h("span.xp-tag", {}, "declined"),
         remark.line && h("span.xp-place", {}, `line ${remark.line}`),
       ),

@@ -30,7 +30,7 @@ export class Rail {
     const drawn = new Map();
     const rows = steps.flatMap((step, i) => {
       // A row that is rebuilt between the press and the release of a button would lose the click.
-      const look = JSON.stringify([step.label, step.enabled, step.open, step.required, step.tag]);
+      const look = JSON.stringify([step.label, step.open, step.required, step.tag, step.hasInner]);
       const known = this.drawn?.get(step.name);
       const row = known?.look === look ? known.row : this.row(step);
       drawn.set(step.name, { look, row });
@@ -96,7 +96,6 @@ export class Rail {
       tabindex: -1,
       "data-key": `run ${step.name}`,
       "aria-label": `Run ${step.name}`,
-      checked: step.enabled,
       onclick: only((event) => this.actions.toggle(step.name, event.target.checked)),
     });
   }
@@ -105,12 +104,14 @@ export class Rail {
     const chosen = step.name === this.selected;
     const wrong = step.failed || step.check?.ok === false;
     const state = JSON.stringify([chosen, step]);
+    const box = row.querySelector("input");
+    if (box) box.checked = step.enabled;
     if (row.state === state) return;
     row.state = state;
     row.classList.toggle("xp-selected", chosen);
     row.classList.toggle("xp-unchanged", step.changed === false && !wrong);
     row.classList.toggle("xp-off", !step.enabled);
-    row.classList.toggle("xp-wrong", Boolean(wrong && !step.check?.inherited));
+    row.classList.toggle("xp-wrong", Boolean(wrong));
     const name = row.querySelector(".xp-step-name");
     name.tabIndex = chosen ? 0 : -1;
     name.setAttribute("aria-current", chosen ? "step" : "false");
@@ -122,7 +123,7 @@ export class Rail {
     row.querySelector(".xp-time").textContent = shortTime(step.seconds);
     const check = row.querySelector(".xp-check");
     check.textContent = wrong ? "✗" : step.check?.ok ? "✓" : "";
-    check.dataset.verdict = step.check?.inherited ? "inherited" : wrong ? "wrong" : step.check?.ok ? "agrees" : "";
+    check.dataset.verdict = wrong ? "wrong" : step.check?.ok ? "agrees" : "";
     check.title = step.check?.verdict ?? (step.failed ? "This step failed" : "Not checked");
     check.setAttribute("aria-label", check.title);
   }

@@ -323,7 +323,7 @@ export class Viewer {
   }
 
   drawSource() {
-    const { source, editable } = this.outline;
+    const { source, sourceIsEditable: editable } = this.outline;
     this.sourceButton.hidden = !source;
     if (source && !this.source.element.hidden) {
       this.source.show(source, this.pick, this.page?.functions ?? [], editable);
