@@ -16,6 +16,27 @@ _RING = ("{} + {}", "{} - {}", "{} * {}") * 3
 _FLOAT_FUNCTIONS = ("exp", "log", "sqrt", "tanh", "sin", "cos", "sigmoid", "floor", "ceil", "erf")
 
 
+def operations(dtype: str) -> tuple[str, ...]:
+    """Templates for arithmetic on two numbers. One that is repeated is drawn more often."""
+    if dtype in dtypes.FLOATS:
+        return (*_RING, *_EXTREMES, "{} / {}", "{} / {}")
+    division = ("{} // {}",) * 4 + ("{} % {}",) * 2
+    return (*_RING, *division, *_EXTREMES, *_BITWISE, "{} << {}", "{} >> {}")
+
+
+def unary_functions(dtype: str) -> tuple[str, ...]:
+    more = _FLOAT_FUNCTIONS if dtype in dtypes.FLOATS else ("~",)
+    return ("-", "-", "abs", "relu", "sign", *more)
+
+
+def round_trips(dtype: str) -> tuple[str, ...]:
+    """Templates that look as if they could be made shorter."""
+    ring = ("({x} + {y}) - {y}", "{y} + (-{x})", "{x} * {y} + {x} * {z}", "({x} + {y}) + {z}")
+    if dtype in dtypes.FLOATS:
+        return (*ring, "({x} * {y}) / {y}", "exp(log({x}))", "log(exp({x}))", "sqrt({x} * {x})")
+    return (*ring, "({x} * {y}) // {y}", "({x} // {y}) * {y}")
+
+
 def expression(scope: Scope, type: ir.Type, depth: int = 2) -> str:
     """Source text of this type. It is in brackets if it could need them."""
     if not isinstance(type, TensorType):
@@ -65,10 +86,7 @@ def _operation(scope: Scope, type: TensorType) -> tuple[str, TensorType]:
         if scope.chance(0.25):
             return scope.pick(_BITWISE), type
         return scope.pick(_COMPARISONS), TensorType(scope.pick(scope.dtypes), type.shape)
-    if type.dtype in dtypes.FLOATS:
-        return scope.pick((*_RING, *_EXTREMES, "{} / {}", "{} / {}")), type
-    division = ("{} // {}",) * 4 + ("{} % {}",) * 2
-    return scope.pick((*_RING, *_EXTREMES, *_BITWISE, *division, "{} << {}", "{} >> {}")), type
+    return scope.pick(operations(type.dtype)), type
 
 
 def _binary(scope: Scope, type: TensorType, depth: int) -> str:
@@ -97,21 +115,15 @@ def _with_number(scope: Scope, type: TensorType, depth: int) -> str:
 def _there_and_back(scope: Scope, type: TensorType, depth: int) -> str | None:
     if type.dtype == "bool":
         return None
-    templates = ["({x} + {y}) - {y}", "-(-{x})", "{x} + (-{y})", "{x} * {y} + {x} * {z}"]
-    if type.dtype in dtypes.FLOATS:
-        templates += ["({x} * {y}) / {y}", "exp(log({x}))", "sqrt({x} * {x})"]
-    else:
-        templates += ["({x} * {y}) // {y}", "({x} // {y}) * {y}", "({x} + {y}) + {z}"]
     y, z = (number(scope, type.dtype) if scope.chance(0.5) else _leaf(scope, type) for _ in "yz")
-    return scope.pick(templates).format(x=_leaf(scope, type), y=y, z=z)
+    return scope.pick(round_trips(type.dtype)).format(x=_leaf(scope, type), y=y, z=z)
 
 
 def _unary(scope: Scope, type: TensorType, depth: int) -> str:
     x = expression(scope, type, depth)
     if type.dtype == "bool":
         return f"~{x}" if type.shape else f"not {x}"
-    more = _FLOAT_FUNCTIONS if type.dtype in dtypes.FLOATS else ("~",)
-    name = scope.pick(("-", "-", "abs", "relu", "sign", *more))
+    name = scope.pick(unary_functions(type.dtype))
     return f"{name}({name}({x}))" if scope.chance(0.15) else f"{name}({x})"
 
 

@@ -2,14 +2,20 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from random import Random
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 import numpy as np
 
 from explorer import dtypes, ir
-from explorer.errors import ArgumentError
+from explorer.analysis.typing.exhaustive import constructor_fields
+from explorer.driver.inputs import InputMaker
+from explorer.ir.types import type_dims
 from explorer.runtime import Variant
+
+T = TypeVar("T")
 
 # `choose(label, n)` gives a number below `n`. Zero always leads to the simplest value.
 Choose = Callable[[str, int], int]
@@ -20,6 +26,7 @@ _SPECIAL = (math.inf, math.nan, -0.0, -math.inf, 0.0)
 _ROUNDING = (0.1, 1e30, 1e-30, 16777216.0)
 _SIZES = (1, 2, 3, 5, 19)
 _DATA_DEPTH = 4
+_LARGEST = 2**20  # elements; a larger tensor gets ordinary numbers
 _DISTINCT = 48  # elements that are chosen for one tensor; a larger one repeats them
 
 
@@ -35,56 +42,66 @@ def seeded_choices(seed: int | str) -> Choose:
     return choose
 
 
+def simplest_choices(attempt: Callable[[Choose], T | None]) -> T | None:
+    """What `attempt` gives for the simplest choices that make it give anything, if any do."""
+    import hypothesis
+    from hypothesis import configuration, strategies
+
+    outcomes: list[T | None] = []
+
+    @strategies.composite
+    def tries(draw: strategies.DrawFn) -> int | None:
+        found = attempt(lambda _, count: draw(strategies.integers(0, count - 1)))
+        outcomes.append(found)
+        return None if found is None else len(outcomes) - 1
+
+    settings = hypothesis.settings(database=None, max_examples=300, derandomize=True)
+    # Hypothesis keeps caches in the working directory, which here is a student's.
+    with TemporaryDirectory() as scratch:
+        configuration.set_hypothesis_home_dir(scratch)
+        try:
+            simplest = hypothesis.find(tries(), lambda at: at is not None, settings=settings)
+            return outcomes[simplest or 0]
+        except (hypothesis.errors.NoSuchExample, hypothesis.errors.Flaky):
+            return None
+        finally:
+            configuration.set_hypothesis_home_dir(None)
+
+
 def awkward_inputs(
     module: ir.Module, function: str, choose: Choose, rounding: bool = True
-) -> list[Any]:
+) -> tuple[Any, ...]:
     """Arguments for a function or kernel. With `rounding`, floats that lose digits when added."""
     definition = module[function]
     params = definition.interface.params if isinstance(definition, ir.Kernel) else definition.params
-    maker = _Maker(module, choose, rounding)
-    sizes = {var for param in params for var in ir.types.type_dims(param.type)}
-    return [
-        np.int64(maker.size(p)) if p in sizes else maker.value(ir.type_of(p), p.name, 0)
-        for p in params
-    ]
+    symbols = dict.fromkeys(var for param in params for var in type_dims(param.type))
+    sizes = {var: _SIZES[choose(f"size {var.name}", len(_SIZES))] for var in symbols}
+    return tuple(
+        np.int64(sizes[param])
+        if param in sizes
+        else _Awkward(module, sizes, partial(choose, param.name), rounding).value(ir.type_of(param))
+        for param in params
+    )
 
 
-class _Maker:
-    def __init__(self, module: ir.Module, choose: Choose, rounding: bool) -> None:
-        self.module = module
-        self.choose = choose
+class _Awkward(InputMaker):
+    def __init__(
+        self,
+        module: ir.Module,
+        sizes: dict[ir.Var, int],
+        below: Callable[[int], int],
+        rounding: bool,
+    ) -> None:
+        super().__init__(module, 0, sizes)
+        self.below = below
         self.rounding = rounding
-        self.sizes: dict[ir.Var, int] = {}
 
-    def size(self, var: ir.Var) -> int:
-        if var not in self.sizes:
-            self.sizes[var] = _SIZES[self.choose(f"size {var.name}", len(_SIZES))]
-        return self.sizes[var]
-
-    def value(self, type: ir.Type, label: str, depth: int) -> Any:
-        match type:
-            case ir.TensorType(dtype, shape) | ir.BufferType(dtype, shape):
-                extents = [max(int(str(ir.dims.substitute(d, self.size))), 0) for d in shape]
-                array = self.tensor(dtype, extents, label)
-                return array if shape or isinstance(type, ir.BufferType) else array[()]
-            case ir.TupleType(fields, spelling, keys):
-                items = [self.value(field, label, depth) for field in fields]
-                if spelling == "record":
-                    return dict(zip(keys, items, strict=True))
-                return items if spelling == "list" else tuple(items)
-            case ir.DataType():
-                return self.data(type, label, depth)
-        if isinstance(type, ir.TypeVar) or type == ir.ANY:
-            return self.value(ir.TensorType("f32"), label, depth)
-        raise ArgumentError(f"no input of type {type} can be made up for `{label}`")
-
-    def tensor(self, dtype: str, shape: list[int], label: str) -> np.ndarray:
-        count = math.prod(shape)
-        if count * dtypes.itemsize(dtype) > 2**28:
-            raise ArgumentError(f"`{label}` is too large to make up an input for")
-        pool = self.pool(dtype, awkward=self.choose(label, 3) > 0)
-        chosen = [pool[self.choose(label, len(pool))] for _ in range(min(count, _DISTINCT))]
-        return np.resize(np.array(chosen, dtypes.NUMPY[dtype]), shape)
+    def tensor(self, dtype: str, shape: tuple[int, ...]) -> Any:
+        if not 0 <= math.prod(shape) <= _LARGEST or min(shape, default=0) < 0:
+            return super().tensor(dtype, shape)
+        pool = self.pool(dtype, awkward=self.below(3) > 0)
+        chosen = [pool[self.below(len(pool))] for _ in range(min(math.prod(shape), _DISTINCT))]
+        return np.resize(np.array(chosen, dtypes.NUMPY[dtype]), shape)[()]
 
     def pool(self, dtype: str, awkward: bool) -> tuple[Any, ...]:
         if dtype == "bool":
@@ -96,19 +113,12 @@ class _Maker:
         extremes = (info.max, info.min, info.max - 1, info.min + 1, info.bits)
         return *(n for n in _ORDINARY if n >= info.min), *extremes * awkward
 
-    def data(self, type: ir.DataType, label: str, depth: int) -> Any:
-        definition = next(data for data in self.module.data if data.name == type.name)
-        constructors = sorted(definition.constructors, key=lambda pair: _data_fields(pair[1]))
-        if [name for name, _ in constructors] == ["Nil", "Cons"] and len(type.args) == 1:
-            return [
-                self.value(type.args[0], label, depth + 1) for _ in range(self.choose(label, 5))
-            ]
-        if depth > 4 * _DATA_DEPTH:
-            raise ArgumentError(f"no finite value of type {type} was found for `{label}`")
-        name, fields = constructors[self.choose(label, len(constructors)) * (depth < _DATA_DEPTH)]
-        given = ir.Substitution(types=dict(zip(definition.type_params, type.args, strict=True)))
-        return Variant(name, [self.value(given.type(t) or t, label, depth + 1) for t in fields])
-
-
-def _data_fields(fields: tuple[ir.Type, ...]) -> int:
-    return sum(isinstance(part, ir.DataType) for t in fields for part in ir.types.walk_type(t))
+    def value(self, type: ir.Type, depth: int = 0) -> Any:
+        if not isinstance(type, ir.DataType) or depth >= _DATA_DEPTH:
+            return super().value(type, depth)
+        if type.name == "List" and "Cons" in self.module.constructors:
+            return [self.value(type.args[0], depth + 1) for _ in range(self.below(5))]
+        data = next(data for data in self.module.data if data.name == type.name)
+        name, _ = data.constructors[self.below(len(data.constructors))]
+        fields = constructor_fields(self.module, name, type.args)
+        return Variant(name, [self.value(field, depth + 1) for field in fields])

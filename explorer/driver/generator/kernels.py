@@ -27,7 +27,8 @@ def call_of_kernel(scope: Scope) -> Term | None:
     args = ", ".join(expression(scope, param.type, 1) for param in (*inputs, scale))
     if scope.chance(0.2):
         params, body = [*inputs, scale], _nest(inside, inputs[0], inputs)
-        call = f"call_kernel_inplace({name}, ({_fresh_copy(args)}), [0], [{type}])"
+        # The first argument is consumed, so it is a product and not a name that is used again.
+        call = f"call_kernel_inplace({name}, (1 * {args}), [0], [{type}])"
     else:
         output = Term("C", type)
         params, body = [*inputs, scale, output], []
@@ -39,11 +40,6 @@ def call_of_kernel(scope: Scope) -> Term | None:
         call = f"call_kernel({name}, ({args}), {type})"
     scope.program.define(["@kernel", signature(name, params), *indented(body)])
     return Term(call, type)
-
-
-def _fresh_copy(args: str) -> str:
-    """An in-place call consumes its first argument, which must not be a name that is used later."""
-    return f"1 * {args}"
 
 
 def _shape(buffer: Term) -> ir.Shape:

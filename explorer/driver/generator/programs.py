@@ -40,4 +40,5 @@ def random_program(seed: int | str, size: int = 8) -> str:
 
 def tidy(source: str | ast.Module) -> str:
     """The same program, with no needless brackets."""
-    return ast.unparse(ast.parse(source) if isinstance(source, str) else source) + "\n"
+    tree = ast.parse(source) if isinstance(source, str) else ast.fix_missing_locations(source)
+    return ast.unparse(tree) + "\n"

@@ -84,6 +84,20 @@ def _functions(tree: ast.AST) -> list[ast.FunctionDef]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
 
 
+def _drop_annotations(tree: ast.Module) -> Iterator[list[Edit]]:
+    """Printed programs state every type, and a stated type stands in the way of other edits."""
+
+    def plain(line: ast.stmt) -> ast.stmt:
+        if isinstance(line, ast.AnnAssign) and line.value is not None:
+            return ast.Assign([line.target], line.value)
+        return line
+
+    yield [(node, field, list(map(plain, body))) for node, field, body in _bodies(tree)]
+    for function in _functions(tree):
+        yield [(function, "returns", None)]
+        yield [(function, "decorator_list", [])]
+
+
 def _return_early(tree: ast.Module) -> Iterator[list[Edit]]:
     """Stop after a statement, and give back what it made."""
     for function in _functions(tree)[::-1]:
@@ -116,6 +130,8 @@ def _open_blocks(tree: ast.Module) -> Iterator[list[Edit]]:
     for node, field, body in _bodies(tree):
         for at, statement in enumerate(body if field != "cases" else ()):
             for _, inner_field, inner in _bodies(statement):
+                if isinstance(statement, ast.With):
+                    inner = inner[:-1]  # without its `output(...)`
                 if inner and inner_field != "cases":
                     yield [(node, field, _put(body, at, *inner))]
                     if node is not tree and isinstance(inner[-1], ast.Return):
@@ -166,6 +182,7 @@ def _drop_parameters(tree: ast.Module) -> Iterator[list[Edit]]:
 
 
 _FAMILIES = (
+    _drop_annotations,
     _return_early,
     _drop_items,
     _drop_statements,

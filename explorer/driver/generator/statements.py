@@ -148,7 +148,7 @@ def _match(scope: Scope) -> Lines:
             f"Node({rest.text}, {y.text}, _)": (rest, y),
             "_": (),
         },
-    }[data.name]  # type: ignore[assignment]
+    }[data.name]
     subject = expression(scope, data)
     if scope.chance(0.4):
         subject = f"({subject}, {expression(scope, I64, 1)})"

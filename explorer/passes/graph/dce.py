@@ -174,7 +174,7 @@ def _without_unused(module: ir.Module) -> ir.Module:
 
 
 def _is_from_prelude(data: ir.DataDef) -> bool:
-    return bool(data.spans) and "prelude" in data.spans[0].source.name
+    return bool(data.spans) and data.spans[0].source.name == "prelude"
 
 
 def _without_unused_data(module: ir.Module) -> ir.Module:

@@ -125,7 +125,7 @@ class Evaluator:
             self.unfolding.take_steps(elements // ELEMENTS_PER_STEP)
             self.did("fold", partial(_folded, new, folded), binding)
             return Atom(folded)
-        if ir.op_name(call) == "assert_true" and args[0] == ir.Constant(True):
+        if ir.op_name(call) == "assert_true" and args[0] == ir.const(True):
             self.did("known_assert", "this assertion always holds", binding)
             return UNIT
         if Effect.WRITES in env.effects.of(call):
@@ -206,7 +206,7 @@ class Evaluator:
     def call(self, binding: ir.Binding, call: ir.Call, env: Env, place: Place) -> Task[Value]:
         callee, args = env.value(call.callee), [env.value(arg) for arg in call.args]
         if (target := self.target(callee)) is not None:
-            key, name, code = target
+            key, name, _ = target
             reason = self.unfolding.objection(key, args, place.draft)
             if reason is None:
                 result = yield from self.try_unfolding(target, callee, args, binding, env, place)
@@ -288,9 +288,9 @@ class Evaluator:
 
     def keep_name(self, var: ir.Var, result: Value, env: Env, lines: list[Line]) -> None:
         made = result.expr if isinstance(result, Atom) else None
-        if not env.is_copy and isinstance(made, ir.Var) and made.type == var.type:
-            if any(line.binding and line.binding.var is made for line in lines):
-                self.names[made] = var
+        is_new = any(line.binding and line.binding.var is made for line in lines)
+        if is_new and not env.is_copy and isinstance(made, ir.Var) and made.type == var.type:
+            self.names[made] = var
 
     # Writing the residual program
 

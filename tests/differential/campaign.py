@@ -1,0 +1,225 @@
+"""Differential testing: random programs through random subsets of the passes.
+
+    python -m tests.differential.campaign --seeds 0:20000 --jobs 2
+
+A seed fixes the program, its inputs and the pipeline, so a campaign can be resumed from any seed,
+and `--seeds 123:124` repeats one case. Each failure is shrunk and printed.
+"""
+
+import argparse
+import os
+import re
+import sys
+import time
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from random import Random
+from tempfile import TemporaryDirectory
+
+import explorer as ex
+from explorer.driver.agreement import Tolerance
+from explorer.driver.engines import Run, observe
+from explorer.driver.generator import awkward_inputs, random_program, seeded_choices, shrink
+from explorer.limits import Stopped
+from explorer.runtime.values import show
+from tests.differential.twin import run_twin
+
+SIZES = (3, 6, 10, 16)
+INPUTS = 3
+NOISY_TWINS = 12
+DEADLINE = 20
+
+
+@dataclass
+class Failure(Exception):
+    stage: str
+    problem: str
+    details: str = ""
+
+    @property
+    def kind(self):
+        """What two failures share if they are likely to be one fault."""
+        return self.stage.partition(".")[0], re.sub(r"`.*?`|\d+", "", self.problem)[:60]
+
+    def __str__(self):
+        return f"{self.stage}: {self.problem}\n{self.details}"
+
+
+@contextmanager
+def stage(name):
+    try:
+        yield
+    except Failure:
+        raise
+    except Exception as error:
+        first_line = str(getattr(error, "message", error)).partition("\n")[0]
+        raise Failure(name, f"{type(error).__name__}: {first_line}", str(error)) from error
+
+
+def pipeline_for(seed):
+    """All the passes for a third of the seeds, and otherwise a random subset."""
+    random, default = Random(f"pipeline {seed}"), ex.default_pipeline()
+    share = random.choice((0, 0, 0.15, 0.3, 0.5, 0.8))
+    optional = [name for name in default.names if not default.is_required(name)]
+    return default.without(*(name for name in optional if random.random() < share))
+
+
+def twin(source, args, noise=None):
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return Run("numpy", tuple(args), *run_twin(source, args, noise))
+    except AssertionError:
+        return Run("numpy", tuple(args), error=ex.RunError("assertion failed"))
+
+
+@dataclass
+class Case:
+    """One program on one input, with the interpreter's answer for the source."""
+
+    source: str
+    args: list
+    expected: Run
+    tolerance: Tolerance
+    tally: Counter
+
+    def difference(self, expected, actual):
+        if expected.error is not None:
+            return None if actual.error is not None else "it loses an assertion"
+        return self.tolerance.difference(expected, actual)
+
+    def is_ill_conditioned(self):
+        """Would rounding alone change the answer, as in `floor(0.1 * 10)`?"""
+        plain = twin(self.source, self.args)
+        noisy = (twin(self.source, self.args, noise) for noise in range(NOISY_TWINS))
+        return any(self.difference(plain, run) for run in noisy)
+
+    def compare(self, name, actual):
+        self.tally["comparisons"] += 1
+        if (problem := self.difference(self.expected, actual)) is None:
+            return
+        if self.is_ill_conditioned():
+            self.tally["put down to rounding"] += 1
+            return
+        lines = [f"main{show(tuple(self.args), 1000)}"]
+        for label, run in (("expected", self.expected), ("actual", actual)):
+            outcome = run.error or show(run.value, 1000)
+            lines.append(f"{label}: {outcome}" + f" and prints {run.printed!r}" * bool(run.printed))
+        raise Failure(name, problem, "\n".join(lines))
+
+
+def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None):
+    """Raise a `Failure` at the first stage that goes wrong. Stop after the stage `until`."""
+    with stage("parse"):
+        module = ex.parse(source)
+    cases = []
+    for number in range(INPUTS):
+        with stage("interpret"):
+            args = awkward_inputs(
+                module, "main", seeded_choices(f"{seed} {number}"), rounding=False
+            )
+            expected = observe(ex.interpret(module), args, "main", deadline)
+            if expected.error is not None and not expected.error.message.startswith("assertion"):
+                raise expected.error
+            cases.append(Case(source, args, expected, Tolerance.of(module), tally))
+        with stage("numpy"):
+            cases[-1].compare("numpy", twin(source, args))
+    if until in ("parse", "interpret", "numpy"):
+        return
+    trace = ex.trace(module, pipeline)
+    for step in trace:
+        with stage(step.name):
+            if step.error is not None:
+                raise step.error
+            if step.after is not None and (step.changed or step.before is None):
+                ex.assert_structural_equal(ex.parse(step.text, step.after.constants), step.after)
+                for case in cases:
+                    case.compare(step.name, step.observe(*case.args, deadline=DEADLINE))
+        if step.name == until:
+            return
+    with stage("native"):
+        executable = trace.executable
+        runs = [observe(executable, case.args, "main", DEADLINE) for case in cases]
+        for case, run in zip(cases, runs, strict=True):
+            case.compare("native", run)
+    with stage("saved"), TemporaryDirectory() as folder:
+        executable.save(path := os.path.join(folder, "module.xvm"))
+        loaded = ex.load(path)
+        for case, run in zip(cases, runs, strict=True):
+            replace(case, expected=run).compare(
+                "saved", observe(loaded, case.args, "main", DEADLINE)
+            )
+
+
+def failure_of(source, seed, pipeline, tally=None, **options):
+    try:
+        check(source, seed, pipeline, Counter() if tally is None else tally, **options)
+    except Failure as failure:
+        return failure
+    return None
+
+
+def program_for(seed):
+    return random_program(seed, SIZES[seed % len(SIZES)])
+
+
+def try_seed(seed):
+    tally = Counter(programs=1)
+    failure = failure_of(program_for(seed), seed, pipeline_for(seed), tally)
+    return seed, failure and failure.kind, tally
+
+
+def report(seed, seconds):
+    """The failure of a seed, with as few passes and as small a program as will show it."""
+    source, pipeline = program_for(seed), pipeline_for(seed)
+    failure = failure_of(source, seed, pipeline)
+
+    def same(source, pipeline):
+        nonlocal failure
+        found = failure_of(source, seed, pipeline, deadline=0.5, until=failure.stage)
+        if found is None or found.kind != failure.kind or isinstance(found.__cause__, Stopped):
+            return False
+        failure = found
+        return True
+
+    def optional():
+        return [name for name in pipeline.names if not pipeline.is_required(name)]
+
+    if failure is None:
+        return f"seed {seed}: it failed once, and not again"
+    for name in reversed(optional()):
+        if name in pipeline.names and same(source, pipeline.without(name)):
+            pipeline = pipeline.without(name)
+    source = shrink(source, lambda text: same(text, pipeline), seconds)
+    return f"seed {seed}, with the optional passes {optional()}\n{source}{failure}"
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seeds", default="0:1000", help="a range, such as 0:20000")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--shrink", type=float, default=60, help="seconds for each failure")
+    parser.add_argument("--repeats", type=int, default=1, help="failures to shrink, of one kind")
+    options = parser.parse_args(arguments)
+    seeds = range(*map(int, options.seeds.split(":")))
+    total, failed, start = Counter(), {}, time.monotonic()
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for seed, kind, tally in pool.map(try_seed, seeds):
+            total += tally
+            if kind is not None:
+                failed.setdefault(kind, []).append(seed)
+                if len(failed[kind]) <= options.repeats:
+                    print(f"\n{report(seed, options.shrink)}\n", flush=True)
+            if total["programs"] % 100 == 0:
+                print(f"done below seed {seed + 1}, {time.monotonic() - start:.0f} s", flush=True)
+    print(", ".join(f"{count:,} {what}" for what, count in total.items()))
+    for kind, where in failed.items():
+        print(f"{len(where)} failed at {': '.join(kind)} (seeds {where[:10]})")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
