@@ -1,5 +1,6 @@
 """How far a program may go, and how running work is told to stop."""
 
+import gc
 import sys
 import threading
 import time
@@ -19,22 +20,28 @@ ALLOCATION_BYTES = 4 * 2**30  # for one tensor
 FOLDED_ELEMENTS = 2**20  # the largest tensor that is computed at compile time
 
 _recursion_lock = threading.Lock()
-_recursion_limits: list[int] = []
+_outer_settings: list[tuple[int, tuple[int, ...]]] = []
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Give the compiler the Python frames that `NESTING` levels take."""
+    """Give the compiler the Python frames that `NESTING` levels take.
+
+    The cycle collector also runs less often. It would walk all the IR again and again, to find
+    that a trace keeps every node alive.
+    """
     with _recursion_lock:
-        _recursion_limits.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_recursion_limits[0], 20 * NESTING))
+        _outer_settings.append((sys.getrecursionlimit(), gc.get_threshold()))
+        sys.setrecursionlimit(max(_outer_settings[0][0], 20 * NESTING))
+        gc.set_threshold(100_000)
     try:
         yield
     finally:
         with _recursion_lock:
-            outermost = _recursion_limits.pop()
-            if not _recursion_limits:
-                sys.setrecursionlimit(outermost)
+            frames, thresholds = _outer_settings.pop()
+            if not _outer_settings:
+                sys.setrecursionlimit(frames)
+                gc.set_threshold(*thresholds)
 
 
 class Stopped(RunError):

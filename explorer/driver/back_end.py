@@ -1,5 +1,6 @@
 """The fixed steps after the pipeline. Each is done when something first needs it."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -69,15 +70,19 @@ class BackEnd:
         self.module = module
         self.seconds: dict[str, float] = {}
         self._products: dict[str, Any] = {}
+        self._locks = {
+            name: threading.Lock() for name in STEPS
+        }  # the explorer's threads share this
 
     def product(self, name: str) -> Any:
-        if name not in self._products:
-            step = STEPS[name]
-            given = self.product(step.needs) if step.needs else self.module
-            start = time.perf_counter()
-            with deep_recursion():
-                self._products[name] = step.run(given)
-            self.seconds[name] = time.perf_counter() - start
+        step = STEPS[name]
+        given = self.product(step.needs) if step.needs else self.module
+        with self._locks[name]:
+            if name not in self._products:
+                start = time.perf_counter()
+                with deep_recursion():
+                    self._products[name] = step.run(given)
+                self.seconds[name] = time.perf_counter() - start
         return self._products[name]
 
     def executable(self, threads: int | None = None, upto: str = "emit_assembly") -> Executable:

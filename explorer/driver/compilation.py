@@ -8,6 +8,7 @@ from explorer import ir
 from explorer.driver.default_pipeline import default_pipeline
 from explorer.errors import DiagnosticError, PipelineError
 from explorer.frontend.parser import checked, parse
+from explorer.limits import deep_recursion
 from explorer.passes.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def interpret(program: Program) -> Interpreted:
     return interpreter.interpret(as_module(program))
 
 
+@deep_recursion()
 def compile(
     program: Program, pipeline: Pipeline | None = None, threads: int | None = None
 ) -> Executable:

@@ -18,7 +18,7 @@ from explorer.driver.compilation import Program, as_module, as_pipeline
 from explorer.driver.engines import Run, engine_for, observe
 from explorer.errors import PipelineError, did_you_mean
 from explorer.ir.printer import listing
-from explorer.limits import Stopped
+from explorer.limits import Stopped, deep_recursion
 from explorer.passes.base import Pass
 from explorer.passes.pipeline import Pipeline
 from explorer.passes.remarks import Remark
@@ -312,6 +312,7 @@ def _run_pass(before: ir.Module, step: Pass) -> _Outcome:
 _remembered_pass = ir.memoized(_run_pass)
 
 
+@deep_recursion()
 def trace(
     program: Program,
     pipeline: Pipeline | None = None,

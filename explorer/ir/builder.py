@@ -26,7 +26,7 @@ from explorer.ir.graph import (
 from explorer.ir.loops import Load
 from explorer.ir.nodes import NO_ATTRS, Attrs, Call, Constant, Expr, Literal, Node, Op, Var, evolve
 from explorer.ir.signatures import Signature, signature_of
-from explorer.ir.traversal import map_blocks, map_children, post_order
+from explorer.ir.traversal import children, map_blocks, map_children, post_order
 from explorer.ir.types import (
     I64,
     UNIT,
@@ -240,6 +240,10 @@ class BlockBuilder:
         return Block(tuple(self.items), as_expr(result))
 
 
+def _has_atoms(value: Expr) -> bool:
+    return not any(part.CHILDREN and isinstance(part, Expr) for part in children(value))
+
+
 def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
     """Put the bindings and result of one block into A-normal form.
 
@@ -256,6 +260,9 @@ def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
             ]
             return not bound or any(map(needs_statement, post_order(head)))
         return any(map(needs_statement, post_order(value)))
+
+    if is_atom(block.result) and all(_has_atoms(b.value) for b in block.flat_bindings()):
+        return block
 
     def add(binding: Binding) -> None:
         builder.spans = binding.spans

@@ -39,10 +39,15 @@ Monomial: TypeAlias = "tuple[Atom, ...]"
 class Poly:
     """A sum of monomials, each with a non-zero coefficient. It is never a plain number."""
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "alone", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms: Mapping[Monomial, int] = terms
+        self.alone: Atom | None = None  # the atom, if the polynomial is nothing more
+        if len(terms) == 1:
+            ((monomial, coefficient),) = terms.items()
+            if coefficient == 1 and len(monomial) == 1:
+                self.alone = monomial[0]
         self._hash: int | None = None
 
     def __eq__(self, other: object) -> bool:
@@ -57,14 +62,24 @@ class Poly:
         return show(self)
 
     def __add__(self, other: Dim) -> Dim:
+        return self._plus(other, 1)
+
+    def _plus(self, other: Dim, sign: int) -> Dim:
+        if not other:
+            return self
         total = dict(self.terms)
         for monomial, coefficient in terms(other).items():
-            total[monomial] = total.get(monomial, 0) + coefficient
-        return from_terms(total)
+            if combined := total.get(monomial, 0) + sign * coefficient:
+                total[monomial] = combined
+            else:
+                del total[monomial]
+        return Poly(total) if len(total) > (() in total) else total.get((), 0)
 
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):
-            return from_terms({monomial: c * other for monomial, c in self.terms.items()})
+            if other in (0, 1):
+                return other and self
+            return Poly({monomial: c * other for monomial, c in self.terms.items()})
         total: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
@@ -79,7 +94,7 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return self._plus(other, -1)
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -118,11 +133,7 @@ def from_terms(coefficients: Mapping[Monomial, int]) -> Dim:
 
 
 def as_atom(dim: Dim) -> Atom | None:
-    if isinstance(dim, Poly) and len(dim.terms) == 1:
-        ((monomial, coefficient),) = dim.terms.items()
-        if coefficient == 1 and len(monomial) == 1:
-            return monomial[0]
-    return None
+    return dim.alone if isinstance(dim, Poly) else None
 
 
 def as_var(dim: Dim) -> Var | None:
@@ -198,18 +209,36 @@ def substitute(dim: Dim, lookup: Callable[[Var], Dim | None]) -> Dim:
     """Replace each variable for which `lookup` has a value. With ints for all, this evaluates."""
     if isinstance(dim, int):
         return dim
-    total: Dim = 0
-    for monomial, coefficient in dim.terms.items():
-        term: Dim = coefficient
+    if (alone := dim.alone) is not None:
+        value = _substitute_atom(alone, lookup)
+        return dim if value is None else value
+    changes: dict[Atom, Dim] = {}
+    for monomial in dim.terms:
         for atom in monomial:
-            if isinstance(atom, Apply):
-                left, right = substitute(atom.left, lookup), substitute(atom.right, lookup)
-                term = term * OPERATIONS[atom.op](left, right)
-            else:
-                value = lookup(atom)
-                term = term * (of(atom) if value is None else value)
-        total = total + term
-    return dim if total == dim else total
+            if (value := _substitute_atom(atom, lookup)) is not None:
+                changes[atom] = value
+    if not changes:
+        return dim
+    total: dict[Monomial, int] = {}
+    for monomial, coefficient in dim.terms.items():
+        term: Dim = (
+            Poly({kept: 1}) if (kept := tuple(a for a in monomial if a not in changes)) else 1
+        )
+        for atom in monomial:
+            if atom in changes:
+                term = changes[atom] if term == 1 else term * changes[atom]
+        for part, factor in terms(term).items():
+            total[part] = total.get(part, 0) + coefficient * factor
+    return from_terms(total)
+
+
+def _substitute_atom(atom: Atom, lookup: Callable[[Var], Dim | None]) -> Dim | None:
+    """The atom's new value, or None if it stays as it is."""
+    if not isinstance(atom, Apply):
+        value = lookup(atom)
+        return None if isinstance(value, Poly) and value.alone is atom else value
+    left, right = substitute(atom.left, lookup), substitute(atom.right, lookup)
+    return None if left is atom.left and right is atom.right else OPERATIONS[atom.op](left, right)
 
 
 def _reading_key(dim: Dim) -> tuple[bool, str]:

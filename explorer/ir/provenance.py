@@ -27,12 +27,18 @@ def _own_spans(item: Node) -> Spans:
     return next((part.spans for part in parts if part.spans), ())
 
 
+def _is_filled(value: Expr) -> bool:
+    return bool(value.spans) and not any(part.CHILDREN for part in children(value))
+
+
 def fill_spans(root: N, outer: Spans = ()) -> N:
     """Give every node without spans the best that can be found for it.
 
     A binding takes those of its variable or value. Failing that, it was probably made for the
     statement after it, and takes that one's.
     """
+    if isinstance(root, Binding) and root.spans and _is_filled(root.value):
+        return root
     spans = _own_spans(root) or outer
     inherited: dict[int, Spans] = {}
     if isinstance(root, Block | Dataflow | Stmt) or not isinstance(root, Expr | Binding):

@@ -10,7 +10,7 @@ from explorer.ir.dims import Dim
 from explorer.ir.graph import Function
 from explorer.ir.nodes import Attrs, Call, Expr, Node, Var, evolve
 from explorer.ir.traversal import bound_vars, map_children, map_sequence
-from explorer.ir.types import Type, substitute_type
+from explorer.ir.types import Type, is_scalar, substitute_type
 from explorer.ir.types import TypeVar as TypeParam
 
 T = TypeVar("T", bound=Node | tuple[Node, ...])
@@ -67,7 +67,9 @@ class Substitution:
         return self.types.get(type.name) if isinstance(type, TypeParam) else None
 
     def type(self, type: Type | None) -> Type | None:
-        return None if type is None else substitute_type(type, self.dim_for, self._type_for)
+        if type is None or is_scalar(type):
+            return type
+        return substitute_type(type, self.dim_for, self._type_for)
 
     def _variable(self, var: Var) -> Expr:
         if var in self.values:
@@ -85,7 +87,10 @@ class Substitution:
             return self._variable(node)
         if isinstance(node, tuple):
             return map_sequence(node, self)
-        node = map_children(node, self)
+        if node.CHILDREN:
+            node = map_children(node, self)
+        elif getattr(node, "type", None) is None:
+            return node
         changes: dict[str, Any] = {}
         if isinstance(node, Expr) and (type := self.type(node.type)) is not node.type:
             changes["type"] = type

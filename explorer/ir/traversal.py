@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from explorer.ir import dims
 from explorer.ir.graph import Binding, Block, Dataflow, Function, VarPattern
-from explorer.ir.loops import For, Kernel, Let, Stmt
+from explorer.ir.loops import Branch, For, Kernel, Let, Stmt, While
 from explorer.ir.module import Definition, Module
 from explorer.ir.nodes import Call, GlobalVar, Node, Var, evolve, memoized
 from explorer.ir.types import Type, readable_dims, type_dims
@@ -28,13 +28,28 @@ def children(node: Node) -> list[Node]:
 
 def post_order(root: Node | Iterable[Node]) -> list[Node]:
     """Every node under `root`, children first. A variable appears once for each mention."""
+    if isinstance(root, Function | Kernel) and root.name:
+        return [*_inside(root), root]
+    return _post_order([root] if isinstance(root, Node) else list(root))
+
+
+@memoized
+def _inside(definition: Definition) -> list[Node]:
+    """Nearly every pass and analysis walks a whole function, so that walk is kept."""
+    return _post_order(children(definition))
+
+
+def _post_order(stack: list[Node]) -> list[Node]:
     found = []
-    stack = [root] if isinstance(root, Node) else list(root)
     while stack:
         node = stack.pop()
         found.append(node)
-        if node.CHILDREN:
-            stack += children(node)
+        for name in node.CHILDREN:
+            child = node.__dict__[name]
+            if type(child) is tuple:
+                stack += child
+            elif child is not None:
+                stack.append(child)
     found.reverse()
     return found
 
@@ -85,7 +100,12 @@ def transform(root: N, change: Callable[[Any], Any]) -> N:
 
 def map_blocks(root: N, change: Callable[[Block], Block]) -> N:
     """Apply `change` to every block of a graph function, inner blocks first."""
+    if sum(type(node) is Block for node in post_order(root)) == 1 and isinstance(root, Function):
+        return map_children(root, lambda node: change(node) if type(node) is Block else node)
     return transform(root, lambda node: change(node) if type(node) is Block else None)
+
+
+_WITH_BODY = (For, While, Kernel)
 
 
 def statements(root: Node | Iterable[Node]) -> Iterator[Stmt]:
@@ -95,7 +115,10 @@ def statements(root: Node | Iterable[Node]) -> Iterator[Stmt]:
         node = stack.pop()
         if isinstance(node, Stmt):
             yield node
-        stack += [child for child in reversed(children(node)) if isinstance(child, Stmt)]
+        if isinstance(node, Branch):
+            stack += (node.then + node.otherwise)[::-1]
+        elif isinstance(node, _WITH_BODY):
+            stack += node.body[::-1]
 
 
 def attr_dims(value: Any) -> Iterator[Var]:

@@ -89,6 +89,8 @@ STORAGE = OpaqueType("Storage")
 UNIT = TupleType(())
 BOOL = TensorType("bool")
 I64 = TensorType("i64")
+_ARRAYS = (TensorType, BufferType)
+_NUMERIC = (TensorType, BufferType, VectorType)
 
 
 def is_scalar(type: Type | None) -> bool:
@@ -96,11 +98,13 @@ def is_scalar(type: Type | None) -> bool:
 
 
 def dtype_of(type: Type | None) -> str | None:
-    return type.dtype if isinstance(type, TensorType | BufferType | VectorType) else None
+    return type.dtype if isinstance(type, _NUMERIC) else None
 
 
 def type_parts(type: Type) -> tuple[Type, ...]:
     """The types directly inside `type`."""
+    if isinstance(type, _NUMERIC):
+        return ()
     match type:
         case TupleType(parts) | DataType(_, parts):
             return parts
@@ -133,7 +137,7 @@ def walk_type(type: Type) -> Iterator[Type]:
 
 def type_dims(type: Type | None) -> Iterator[Var]:
     """The variables in the type's dimensions, perhaps with repeats."""
-    if isinstance(type, TensorType | BufferType):
+    if isinstance(type, _ARRAYS):
         for dim in type.shape:
             if not isinstance(dim, int):
                 yield from dims.variables(dim)
@@ -165,8 +169,12 @@ def substitute_type(
     """Replace dimensions, and types such as type variables. An unchanged type is shared."""
     if (replacement := type_for(type)) is not None:
         return replacement
-    if isinstance(type, TensorType | BufferType):
-        shape = tuple([dims.substitute(dim, dim_for) for dim in type.shape])
+    if isinstance(type, _ARRAYS):
+        if not type.shape:
+            return type
+        shape = tuple(
+            [d if d.__class__ is int else dims.substitute(d, dim_for) for d in type.shape]
+        )
         return type if shape == type.shape else type.__class__(type.dtype, shape)
     parts = type_parts(type)
     new = tuple([substitute_type(part, dim_for, type_for) for part in parts])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from explorer import ir
 from explorer.errors import PipelineError, did_you_mean
+from explorer.limits import deep_recursion
 from explorer.passes.base import Pass
 
 
@@ -78,6 +79,7 @@ class Pipeline:
     def __getitem__(self, key: str | int) -> Pass:
         return self.entries[key if isinstance(key, int) else self._position(key)].step
 
+    @deep_recursion()
     def __call__(self, module: ir.Module) -> ir.Module:
         for step in self:
             module = step(module)
