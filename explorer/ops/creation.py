@@ -13,7 +13,7 @@ from explorer.ops import _checks as checks
 from explorer.ops import _numbers as numbers
 from explorer.ops.definition import Adjoints, Kind, attribute, define, flat_gradient, operands
 from explorer.ops.elementwise import unbroadcast
-from explorer.te.signs import larger
+from explorer.te.signs import larger, sizes_in
 
 _OPTIONAL_DTYPE = attribute("dtype", None, "dtype")
 
@@ -106,8 +106,8 @@ def _progression(start: Any, stop: Any, step: Any, dtype: Any) -> tuple[Any, Any
     bounds = (start, stop, step)
     if all(map(checks.is_dim, bounds)) and type(step) is int and step:
         distance = stop - start if step > 0 else start - stop
-        # A bound that stands alone is an extent, so `arange(n)` has exactly `n` elements.
-        count = larger((distance + abs(step) - 1) // abs(step), 0, [stop] * (start == 0))
+        # `n` is taken for a size, so that `arange(n)` goes with a tensor of `n` elements.
+        count = larger((distance + abs(step) - 1) // abs(step), 0, sizes_in([distance]))
         dtype = dtype or "i64"
     elif all(type(b) in (int, float) for b in bounds) and step and _finite(start, stop, step):
         count, dtype = max(math.ceil((stop - start) / step), 0), dtype or "f32"

@@ -96,7 +96,7 @@ def _define(
         shape = checks.broadcast(name, *(tensor.shape for tensor in tensors))
         return te.compute(shape, lambda *i: _element(name, tensors, i, attrs), name="value")
 
-    parts = {
+    parts: dict[str, Any] = {
         "params": operands(*names.split()),
         "infer": infer,
         "dtypes": allowed,
@@ -218,7 +218,7 @@ _define(
     "where",
     "condition a b",
     ALL,
-    lambda condition, a, b: np.where(condition, a, b)[()],
+    lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
     "`a` where the condition holds, and `b` elsewhere. Both are computed.",
     lambda g, y, condition, a, b: (None, _where(condition, g, 0), _where(condition, 0, g)),
     infer=_where_type,

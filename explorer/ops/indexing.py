@@ -15,7 +15,7 @@ from explorer.ops import _checks as checks
 from explorer.ops._checks import shape_of
 from explorer.ops._numbers import on_arrays
 from explorer.ops.definition import Adjoints, Effect, Kind, attribute, define, operands
-from explorer.te.signs import at_least_zero, larger, smaller
+from explorer.te.signs import at_least_zero, larger, sizes_in, smaller
 from explorer.te.tensors import scatter_add
 
 T = TypeVar("T")
@@ -26,6 +26,11 @@ def spliced(items: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
     """`items` with `new` in the place of the one at `axis`, which may count from the end."""
     axis %= len(items)
     return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def _along(axis: int, rank: int, index: Any) -> tuple[Any, ...]:
+    """The NumPy subscript that applies `index` to one axis."""
+    return spliced([slice(None)] * rank, axis, index)
 
 
 def _check_step(step: Any) -> None:
@@ -54,9 +59,9 @@ def _window(shape: Shape, axis: Any, start: Any, stop: Any, step: Any) -> dict[s
     axis = checks.one_axis("slice", axis, len(shape))
     extent, step = shape[axis], 1 if step is None else step
     _check_step(step)
-    # An extent such as `n + 2` comes from padding a real axis, so `n` is an extent too.
-    shape = (*shape, *(dim - max(dims.terms(dim).get((), 0), 0) for dim in shape))
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+    shape = (*shape, *sizes_in([extent]))
+    low: Dim = 0 if step > 0 else -1
+    high = extent + low
     lower, upper = (start, stop) if step > 0 else (stop, start)
     if lower is not None:
         low = larger(_position(lower, extent, shape), low, shape)
@@ -81,7 +86,7 @@ def _places(axis: int, start: int, length: int, step: int, shape: Sequence[int])
         raise RunError(_OUTSIDE)
     stop = last + step
     part = slice(start, stop if stop >= 0 else None, step) if length else slice(0)
-    return spliced([slice(None)] * len(shape), axis, part)
+    return _along(axis, len(shape), part)
 
 
 def _fits(start: Dim, length: Dim, step: int, extent: Dim) -> list[tuple[Dim, str]]:
@@ -91,14 +96,21 @@ def _fits(start: Dim, length: Dim, step: int, extent: Dim) -> list[tuple[Dim, st
     return [(margin, _OUTSIDE) for margin in (length, *margins)]
 
 
-def _extract_loops(
-    x: te.Tensor, axis: int, start: Dim, length: Dim, step: int, proved: bool = False
-) -> te.Tensor:
+def _extract_loops(x: te.Tensor, axis: int, start: Dim, length: Dim, step: int) -> te.Tensor:
     return te.compute(
         spliced(x.shape, axis, length),
         lambda *i: x[spliced(i, axis, dims.of(i[axis]) * step + start)],
-        requires=() if proved else _fits(start, length, step, x.shape[axis]),
+        requires=_fits(start, length, step, x.shape[axis]),
     )
+
+
+def _slice_loops(x: te.Tensor, **attrs: Any) -> te.Tensor:
+    window = _window(x.shape, **attrs)
+    result = _extract_loops(x, **window)
+    # The window fits by construction, if the variables that were taken for sizes are sizes.
+    sizes = sizes_in([x.shape[window["axis"]]])
+    result.requires = tuple((size, f"a slice needs `{size}` to be at least 0") for size in sizes)
+    return result
 
 
 def _embedded(g: Expr, x: Expr, axis: int, start: Dim, length: Dim, step: int) -> Adjoints:
@@ -116,11 +128,9 @@ define(
     is_view=True,
     infer=_slice_type,
     evaluate=on_arrays(
-        lambda x, axis, start, stop, step: x[
-            spliced([slice(None)] * x.ndim, axis, slice(start, stop, step))
-        ]
+        lambda x, axis, start, stop, step: x[_along(axis, x.ndim, slice(start, stop, step))]
     ),
-    compute=lambda x, **attrs: _extract_loops(x, **_window(x.shape, **attrs), proved=True),
+    compute=_slice_loops,
     gradient=lambda _, node, y, g: _embedded(
         g, node.args[0], **_window(shape_of(node.args[0]), **node.attrs)
     ),
@@ -204,7 +214,7 @@ def _checked_indices(indices: np.ndarray, extent: int) -> np.ndarray:
 
 def _take(x: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
     checks.check_size(spliced(x.shape, axis, *indices.shape), x.dtype)
-    return x[spliced([slice(None)] * x.ndim, axis, _checked_indices(indices, x.shape[axis]))]
+    return x[_along(axis, x.ndim, _checked_indices(indices, x.shape[axis]))]
 
 
 def _positions(indices: te.Tensor, extent: Dim) -> te.Tensor:
@@ -283,8 +293,7 @@ def _scatter(x: np.ndarray, indices: np.ndarray, extent: int, axis: int) -> np.n
     shape = _scattered(x.shape, indices.shape, extent, axis)
     checks.check_size(shape, x.dtype)
     result = np.zeros(shape, x.dtype)
-    places: Any = spliced([slice(None)] * len(shape), axis, _checked_indices(indices, extent))
-    np.add.at(result, places, x)
+    np.add.at(result, _along(axis, len(shape), _checked_indices(indices, extent)), x)
     return result
 
 

@@ -52,7 +52,7 @@ def _matmul_loops(a: te.Tensor, b: te.Tensor) -> te.Tensor:
     term = a.broadcast((*batch, *row, p)) * b.broadcast((*batch, p, *column))
     axes = (*batch, *row, *column)
     # The product of two vectors is one long sum, and is added up as `sum` would.
-    return te.Tensor("acc", a.dtype, sum(shapes, ()), axes, reduce("add", term, p, not axes))
+    return te.Tensor("acc", a.dtype, sum(shapes, ()), axes, reduce("add", term, [p], not axes))
 
 
 def _swapped(x: Expr) -> Expr:

@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from explorer import ir
+from explorer.errors import DiagnosticError
 from explorer.ir import Expr, size_var
 from explorer.ir.signatures import SIGNATURES
 from explorer.te.kernels import create_kernel
@@ -47,13 +48,21 @@ __all__ = [
 ]
 
 
+def _reduce(combine: str, value: Any, axis: Any) -> Expr:
+    axes = tuple(axis) if isinstance(axis, Iterable) else (axis,)
+    if not all(isinstance(a, Axis) and a.is_reduction for a in axes) or len(set(axes)) < len(axes):
+        hint = "make each with `te.reduce_axis(n)`, and name it once"
+        raise DiagnosticError("a reduction runs over reduction axes", hint=hint)
+    return reduce(combine, value, axes)
+
+
 def sum(value: Any, axis: Axis | Iterable[Axis]) -> Expr:
     """The sum of `value` over one reduction axis, or several, in its own dtype."""
-    return reduce("add", value, axis)
+    return _reduce("add", value, axis)
 
 
 def prod(value: Any, axis: Axis | Iterable[Axis]) -> Expr:
-    return reduce("multiply", value, axis)
+    return _reduce("multiply", value, axis)
 
 
 def max(value: Any, axis: Any) -> Expr:
@@ -67,7 +76,7 @@ def min(value: Any, axis: Any) -> Expr:
 
 def _extreme(combine: str, value: Any, axis: Any) -> Expr:
     reduces = isinstance(axis, Iterable) or (isinstance(axis, Axis) and axis.is_reduction)
-    return reduce(combine, value, axis) if reduces else ir.call(combine, value, axis)
+    return _reduce(combine, value, axis) if reduces else ir.call(combine, value, axis)
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Expr:

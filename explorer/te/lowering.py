@@ -11,7 +11,7 @@ formula reads is computed on demand, by three rules:
    gets a buffer and a loop nest of its own.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from explorer import ir, limits
@@ -49,7 +49,7 @@ def lower(
 ) -> ir.Body:
     """The statements that fill the buffers of the computed tensors among `arguments`.
 
-    A placeholder's variable is a buffer, or a scalar. Without `fuse`, every tensor has its own nest.
+    A placeholder's variable is a buffer, or a scalar. Without `fuse`, each tensor gets a nest.
     """
     return _Lowering(arguments, sizes, spans, fuse).run()
 
@@ -61,9 +61,7 @@ class _Lowering:
         self.fuse = fuse
         self.root = Scope(spans=spans)
         self.names = ir.NameSupply(var.name for var in (*arguments.values(), *sizes))
-        self.extents = list(
-            dict.fromkeys(d for t in arguments for d in t.shape if type(d) is not int)
-        )
+        self.extents = {dim for tensor in arguments for dim in tensor.shape}
         self.ready = {t: var for t, var in arguments.items() if t.body is None}
         self.unwritten = {t: var for t, var in arguments.items() if t.body is not None}
         self.computed: dict[Tensor, list[_Element]] = {}
@@ -72,7 +70,6 @@ class _Lowering:
 
     def run(self) -> ir.Body:
         tensors = dependencies(self.unwritten)
-        self.check_requirements(tensors)
         depth: dict[Tensor, int] = {}
         for tensor in tensors:
             limits.poll()
@@ -85,16 +82,16 @@ class _Lowering:
         for tensor in reversed(tensors):
             if tensor in self.unwritten and not self.store_in_passing(tensor):
                 self.write([t for t in tensors if t in self.unwritten and t.shape == tensor.shape])
-        return self.root.finish()
+        return (*self.checks(tensors), *self.root.finish())
 
-    def check_requirements(self, tensors: Sequence[Tensor]) -> None:
+    def checks(self, tensors: Sequence[Tensor]) -> Iterator[ir.Assert]:
         seen: set[Dim] = set()
         for tensor in tensors:
             for margin, message in tensor.requires:
                 if margin not in seen and not at_least_zero(margin, self.extents):
                     seen.add(margin)
                     holds = ir.call("greater_equal", ir.from_dim(margin), 0, spans=tensor.spans)
-                    self.root.items.append(ir.Assert(holds, message, spans=tensor.spans))
+                    yield ir.Assert(holds, message, spans=tensor.spans)
 
     def write(self, tensors: Sequence[Tensor]) -> None:
         """Fill the buffers of some tensors of one shape, in one loop nest."""
@@ -141,7 +138,10 @@ class _Lowering:
     def alloc(self, scope: Scope, tensor: Tensor, shape: Shape, suffix: str = "") -> Var:
         type = ir.BufferType(tensor.dtype, shape)
         value = ir.call("alloc", type=type, zeroed=False, spans=tensor.spans)
-        return scope.let(self.names.fresh(tensor.name + suffix), value, tensor.spans)
+        buffer = scope.let(self.names.fresh(tensor.name + suffix), value, tensor.spans)
+        if self.fuse:  # a loop that is already there may be the one to fill it
+            scope.items.insert(0, scope.items.pop())
+        return buffer
 
     def loop(
         self, scope: Scope, name: str, start: Dim, stop: Dim, spans: Spans
@@ -154,7 +154,7 @@ class _Lowering:
     def open(
         self, scope: Scope, axes: Iterable[Axis], spans: Spans, places: Places | None = None
     ) -> tuple[Scope, Index]:
-        """Open a loop for each axis. One of a single round is left out, unless the user wrote it."""
+        """Open a loop for each axis. One of a single round is left out, unless a user wrote it."""
         index: list[Dim] = []
         places = dict(places or {})
         for axis in axes:
@@ -239,7 +239,6 @@ class _Lowering:
         owner = loops[-1].parent
         assert owner is not None
         buffer = self.alloc(owner, tensor, tuple(tensor.shape[axis] for axis in free), "_kept")
-        owner.items.insert(0, owner.items.pop())
         inside = tuple(element.index[axis] for axis in free)
         _store(element.scope, buffer, inside, element.value, tensor.spans)
         fixed = tuple(-1 if axis in free else i for axis, i in enumerate(element.index))
@@ -309,7 +308,7 @@ class _Lowering:
         dtype, spans, axes = str(ir.dtype_of(expr.type)), owner.spans, expr.axes
         count = dims.product(axis.stop - axis.start for axis in axes)
         if self.fuse and all(axis.stop - axis.start == 1 for axis in axes):
-            only = {axis: dims.substitute(axis.start, places.get) for axis in axes}
+            only: Places = {axis: dims.substitute(axis.start, places.get) for axis in axes}
             value = self.emit(expr.value, {**places, **only}, scope, owner)
             zero = identity(expr.combine, dtype)  # as in NumPy, the sum of -0.0 alone is 0.0
             return ir.call("add", zero, value, spans=spans) if expr.combine == "add" else value
@@ -330,7 +329,7 @@ class _Lowering:
         places = {**places, **dict(zip(axes, index, strict=True))}
         self.hoist(expr.value, places, inner, set())
         running.update(inner, self.emit(expr.value, places, inner, owner))
-        result = var if var.type == expr.type else ir.call("cast", var, dtype=dtype)
+        result: Expr = var if var.type == expr.type else ir.call("cast", var, dtype=dtype)
         if blocked:
             inner.close(outer)
             total = CompensatedSum("add", var, spans, start("lost"))

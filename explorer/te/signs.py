@@ -1,6 +1,6 @@
 """Which dimensions are sure to be at least 0, given that the extents of real tensors are."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from explorer.ir import Dim, dims
 
@@ -37,6 +37,16 @@ def at_least_zero(dim: Dim, extents: Collection[Dim], depth: int = _MAX_CASES) -
         factor > 0 and all(proved(dims.of(atom)) for atom in monomial)
         for monomial, factor in dim.terms.items()
     )
+
+
+def sizes_in(extents: Iterable[Dim]) -> list[Dim]:
+    """The variables of extents such as `m + n` or `2 * n + 1`, which are surely sizes themselves.
+
+    That is a guess, so a kernel that relies on it checks them.
+    """
+    sums = [dims.terms(dim) for dim in extents if min(dims.terms(dim).values(), default=0) > 0]
+    atoms = (atom for terms in sums for monomial in terms for atom in monomial)
+    return [dims.of(atom) for atom in dict.fromkeys(atoms) if not isinstance(atom, dims.Apply)]
 
 
 def smaller(a: Dim, b: Dim, extents: Collection[Dim]) -> Dim:

@@ -216,17 +216,15 @@ def reduce_axis(extent: Extent | tuple[Extent, Extent], name: str = "k") -> Axis
     return Axis(name, _dim(stop), _dim(start), is_reduction=True)
 
 
-def reduce(combine: str, value: Any, axis: Axis | Iterable[Axis], careful: bool = False) -> Expr:
-    axes = tuple(axis) if isinstance(axis, Iterable) else (axis,)
-    if not all(isinstance(item, Axis) for item in axes) or len(set(axes)) < len(axes):
-        hint = "make each with `te.reduce_axis(n)`, and name it once"
-        raise DiagnosticError("a reduction runs over reduction axes", hint=hint)
+def reduce(combine: str, value: Any, axes: Iterable[Axis], careful: bool = False) -> Expr:
     value = scalar(value)
-    return Reduce(combine, axes, value, careful, type=ir.call(combine, value, value).type)
+    return Reduce(combine, tuple(axes), value, careful, type=ir.call(combine, value, value).type)
 
 
 def if_then_else(condition: Any, then: Any, otherwise: Any) -> Expr:
     """One of two values. The other is not computed, so it may read outside a tensor."""
+    if isinstance(condition, bool):
+        raise DiagnosticError("Python decided this condition: for `a == b`, write `te.equal(a, b)`")
     typed = ir.call("where", condition, then, otherwise)
     return ir.Select(typed.args[0], typed.args[1], typed.args[2], type=typed.type)
 

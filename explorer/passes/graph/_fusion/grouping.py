@@ -198,7 +198,7 @@ class _Grouping:
         if binding.var in self.after_product and not (exact and group.is_epilogue):
             if operator.kind is not Kind.CONTRACTION:
                 return "it is fused with the product before it instead, while that is in registers"
-            return f"`{operator.name}` has tiled loops of its own, which only elementwise work can follow"
+            return f"`{operator.name}` has tiled loops of its own: only elementwise work can follow"
         if Kind.CONTRACTION in group.kinds and (access.per_row or operator.kind is Kind.REDUCTION):
             return "it needs loops of its own, and that group's are tiled for a product"
         if operator.kind is Kind.REDUCTION and not exact:
