@@ -28,6 +28,7 @@ from explorer.ir.nodes import NO_ATTRS, Attrs, Call, Constant, Expr, Literal, No
 from explorer.ir.signatures import Signature, signature_of
 from explorer.ir.traversal import children, map_blocks, map_children, post_order
 from explorer.ir.types import (
+    ANY,
     I64,
     UNIT,
     BufferType,
@@ -36,6 +37,7 @@ from explorer.ir.types import (
     Type,
     VectorType,
     dtype_of,
+    walk_type,
 )
 from explorer.source import Spans
 
@@ -244,6 +246,14 @@ def _has_atoms(value: Expr) -> bool:
     return not any(part.CHILDREN and isinstance(part, Expr) for part in children(value))
 
 
+def _widens(binding: Binding) -> bool:
+    """In `y: Any = x * 2` the product gets a variable of its own type, for passes to go by."""
+    value, type = binding.value, binding.var.type
+    if not isinstance(value, Call) or binding.dims or None in (type, value.type):
+        return False
+    return type != value.type and type is not None and ANY in walk_type(type)
+
+
 def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
     """Put the bindings and result of one block into A-normal form.
 
@@ -261,12 +271,16 @@ def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
             return not bound or any(map(needs_statement, post_order(head)))
         return any(map(needs_statement, post_order(value)))
 
-    if is_atom(block.result) and all(_has_atoms(b.value) for b in block.flat_bindings()):
+    if is_atom(block.result) and all(
+        _has_atoms(b.value) and not _widens(b) for b in block.flat_bindings()
+    ):
         return block
 
     def add(binding: Binding) -> None:
         builder.spans = binding.spans
         value = builder.with_atoms(binding.value) if wanted(binding.value, True) else binding.value
+        if _widens(binding) and not only_misplaced:
+            value = builder.bind(value)
         builder.add(binding if value is binding.value else evolve(binding, value=value))
 
     builder = BlockBuilder()
