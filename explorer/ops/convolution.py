@@ -12,6 +12,7 @@ import numpy as np
 from explorer import dtypes, ir, limits, te
 from explorer.errors import DiagnosticError, RunError
 from explorer.ir import Dim, Expr, Shape, TensorType, Type, call, dims
+from explorer.ir.signatures import Param
 from explorer.ops import _checks as checks
 from explorer.ops._checks import shape_of, show_shape
 from explorer.ops._numbers import on_arrays
@@ -22,7 +23,6 @@ from explorer.ops.reductions import extreme_derivative
 from explorer.ops.shapes import reshaped
 from explorer.te.tensors import Axis, reduce
 
-_SETTINGS = (attribute("stride", 1), attribute("padding", 0))
 _LAYOUTS = "images are [batch, channels, height, width]; filters [out, channels, height, width]"
 _TOO_LARGE = "`conv2d` got a filter that is larger than the padded image"
 
@@ -215,34 +215,33 @@ def _gradient(_: ir.BlockBuilder, node: ir.Call, y: Expr, adjoint: Expr) -> Adjo
     return [call("conv2d", b, adjoint, **settings), find("input", a, adjoint, b)]
 
 
-define(
+def _define(name: str, params: tuple[Param, ...], meaning: Any, **parts: Any) -> None:
+    parts.update(kind=Kind.CONTRACTION, evaluate=on_arrays(meaning), gradient=_gradient)
+    define(name, (*params, attribute("stride", 1), attribute("padding", 0)), **parts)
+
+
+_define(
     "conv2d",
-    (*operands("x", "w"), *_SETTINGS),
-    kind=Kind.CONTRACTION,
+    operands("x", "w"),
+    _conv2d,
     infer=_conv2d_type,
-    evaluate=on_arrays(_conv2d),
     compute=_conv2d_loops,
-    gradient=_gradient,
     doc="Slides each filter of `w` over the images `x`, and sums the products at each place.",
 )
-define(
+_define(
     "conv2d_input_gradient",
-    (*operands("adjoint", "w"), attribute("shape"), *_SETTINGS),
-    kind=Kind.CONTRACTION,
+    (*operands("adjoint", "w"), attribute("shape")),
+    _by_input,
     infer=_by_input_type,
-    evaluate=on_arrays(_by_input),
     compute=_by_input_loops,
-    gradient=_gradient,
     doc="The gradient of `conv2d` for its images, which have the given shape.",
 )
-define(
+_define(
     "conv2d_filter_gradient",
-    (*operands("adjoint", "x"), attribute("shape"), *_SETTINGS),
-    kind=Kind.CONTRACTION,
+    (*operands("adjoint", "x"), attribute("shape")),
+    _by_filter,
     infer=_by_filter_type,
-    evaluate=on_arrays(_by_filter),
     compute=_by_filter_loops,
-    gradient=_gradient,
     doc="The gradient of `conv2d` for its filters, which have the given shape.",
 )
 
