@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from explorer import ir, limits
 from explorer.ir import Dim, Expr, Shape, Var, dims
 from explorer.source import Spans
+from explorer.te.accesses import Index, load, store
 from explorer.te.accumulators import (
     BLOCK,
     Accumulator,
@@ -28,7 +29,6 @@ from explorer.te.scopes import Choice, Scope
 from explorer.te.signs import at_least_zero
 from explorer.te.tensors import Axis, Read, Reduce, Scatter, Tensor, dependencies
 
-Index = tuple[Dim, ...]
 Places = Mapping[Var, Dim]  # the value of each axis of a formula
 
 _MAX_COPIES = 8  # of one formula in a kernel; more could multiply from tensor to tensor
@@ -109,7 +109,7 @@ class _Lowering:
             for tensor in tensors:
                 if not self.store_in_passing(tensor, buffers[tensor]):
                     value = self.known(tensor, index, scope) or self.define(tensor, index, scope)
-                    _store(scope, buffers[tensor], index, value, tensor.spans)
+                    store(scope, buffers[tensor], index, value, tensor.spans)
             scope.close(self.root)
         self.ready.update(buffers)
 
@@ -120,19 +120,19 @@ class _Lowering:
             free = _covered_axes(tensor.shape, element.index, loops)
             if free is not None and all(n == 1 or a in free for a, n in enumerate(tensor.shape)):
                 self.ready[tensor] = buffer = buffer or self.unwritten.pop(tensor)
-                _store(element.scope, buffer, element.index, element.value, tensor.spans)
+                store(element.scope, buffer, element.index, element.value, tensor.spans)
                 return True
         return False
 
     def scatter(self, tensor: Tensor, body: Scatter, buffer: Var) -> None:
         scope, index = self.open(self.root, tensor.axes, tensor.spans)
-        _store(scope, buffer, index, identity("add", tensor.dtype), tensor.spans)
+        store(scope, buffer, index, identity("add", tensor.dtype), tensor.spans)
         scope.close(self.root)
         scope, index = self.open(self.root, body.axes, tensor.spans)
         places: Places = dict(zip(body.axes, index, strict=True))
         target = tuple(self.index(item, places, scope, tensor) for item in body.indices)
-        total = _load(buffer, target, tensor.spans) + self.emit(body.value, places, scope, tensor)
-        _store(scope, buffer, target, ir.inherit_spans(total, tensor.spans), tensor.spans)
+        total = load(buffer, target, tensor.spans) + self.emit(body.value, places, scope, tensor)
+        store(scope, buffer, target, ir.inherit_spans(total, tensor.spans), tensor.spans)
         scope.close(self.root)
 
     def alloc(self, scope: Scope, tensor: Tensor, shape: Shape, suffix: str = "") -> Var:
@@ -191,7 +191,7 @@ class _Lowering:
     def read(self, tensor: Tensor, index: Index, scope: Scope, spans: Spans) -> Expr:
         if tensor in self.ready:
             source = self.ready[tensor]
-            return _load(source, index, spans) if isinstance(source.type, ir.BufferType) else source
+            return load(source, index, spans) if isinstance(source.type, ir.BufferType) else source
         if (value := self.known(tensor, index, scope)) is not None:
             return value
         home = self.home(index, scope)
@@ -201,7 +201,7 @@ class _Lowering:
         too_many = tensor.inputs and len(self.computed.get(tensor, ())) >= _MAX_COPIES
         if too_many or (costly and self.repeats(index, home)):
             self.write([tensor])
-            return _load(self.ready[tensor], index, spans)
+            return load(self.ready[tensor], index, spans)
         return self.define(tensor, index, home)
 
     def known(self, tensor: Tensor, index: Index, scope: Scope) -> Expr | None:
@@ -229,7 +229,7 @@ class _Lowering:
         if any(old not in (new, -1) for old, new in zip(fixed, index, strict=True)):
             return None
         inside = tuple(new for old, new in zip(fixed, index, strict=True) if old == -1)
-        return _load(buffer, inside, tensor.spans)
+        return load(buffer, inside, tensor.spans)
 
     def keep(self, tensor: Tensor, element: _Element, index: Index, around: set[Scope]) -> bool:
         loops = [scope for scope in element.scope.outwards() if scope not in around]
@@ -240,7 +240,7 @@ class _Lowering:
         assert owner is not None
         buffer = self.alloc(owner, tensor, tuple(tensor.shape[axis] for axis in free), "_kept")
         inside = tuple(element.index[axis] for axis in free)
-        _store(element.scope, buffer, inside, element.value, tensor.spans)
+        store(element.scope, buffer, inside, element.value, tensor.spans)
         fixed = tuple(-1 if axis in free else i for axis, i in enumerate(element.index))
         self.kept[tensor] = (owner, fixed, buffer)
         return True
@@ -352,35 +352,8 @@ def _as_dim(expr: Expr, places: Places) -> Dim | None:
     return ir.to_dim(expr, lambda var: places[var] if var in places else dims.of(var))
 
 
-def _load(buffer: Var, index: Index, spans: Spans) -> Expr:
-    assert isinstance(buffer.type, ir.BufferType)
-    if any(_remainders(dim) for dim in index):
-        # A reshape cuts a position into indices with `//` and `%`. Here they may join up again.
-        flat: Dim = 0
-        for i, extent in zip(index, buffer.type.shape, strict=True):
-            for cut in _remainders(i):
-                i = (
-                    i
-                    + (cut.left - cut.left // cut.right * cut.right - dims.of(cut))
-                    * dims.terms(i)[cut,]
-                )
-            flat = flat * extent + i
-        if not any(isinstance(atom, dims.Apply) for term in dims.terms(flat) for atom in term):
-            return ir.load(buffer, ir.from_dim(flat), flat=True, spans=spans)
-    return ir.load(buffer, *map(ir.from_dim, index), spans=spans)
-
-
-def _remainders(dim: Dim) -> list[dims.Apply]:
-    atoms = (term[0] for term in dims.terms(dim) if len(term) == 1)
-    return [atom for atom in atoms if isinstance(atom, dims.Apply) and atom.op == "remainder"]
-
-
 def _only_loads(choice: ir.Select) -> bool:
     return not choice.otherwise.CHILDREN and isinstance(choice.then, ir.Load)
-
-
-def _store(scope: Scope, buffer: Var, index: Index, value: Expr, spans: Spans) -> None:
-    scope.items.append(ir.Store(buffer, tuple(map(ir.from_dim, index)), value, spans=spans))
 
 
 def _is_cheap(body: Expr | None) -> bool:
