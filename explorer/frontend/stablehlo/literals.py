@@ -61,7 +61,9 @@ def read_dense(dense: Dense) -> np.ndarray:
             elements = _from_bytes(data, type.dtype, math.prod(shape))
         else:
             words = re.findall(r"[^][,\s]+", text)
-            elements = np.array([_element(w, type.dtype) for w in words], dtypes.NUMPY[type.dtype])
+            with np.errstate(over="ignore"):
+                numbers = [_element(word, type.dtype) for word in words]
+                elements = np.array(numbers, dtypes.NUMPY[type.dtype])
         if len(elements) == 1 and not text.startswith("["):
             return elements.reshape(())
         if len(elements) and not text.startswith('"') and _outline(text) != _brackets(shape, text):
@@ -97,7 +99,6 @@ def _from_bytes(data: bytes, dtype: str, count: int) -> np.ndarray:
 def _element(word: str, dtype: str) -> object:
     if dtype == "bool":
         return ("false", "true", "0", "1").index(word) % 2
-    size = dtypes.itemsize(dtype)
     if word.startswith("0x"):  # the bits, which is how infinities and NaN are written
-        return _from_bytes(int(word, 16).to_bytes(size, "little"), dtype, 1)[0]
-    return dtypes.literal(float(word), dtype) if dtype in dtypes.FLOATS else int(word)
+        return _from_bytes(int(word, 16).to_bytes(dtypes.itemsize(dtype), "little"), dtype, 1)[0]
+    return float(word) if dtype in dtypes.FLOATS else int(word)

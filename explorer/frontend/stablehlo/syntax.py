@@ -15,7 +15,7 @@ from explorer import limits
 from explorer.errors import DiagnosticError
 from explorer.source import Source, Span
 
-MAX_BRACKETS = 64  # a region is a level or two of indentation in the printed program
+MAX_BRACKETS = 48  # a loop prints as two levels of indentation, and Python reads at most 100
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,9 @@ class _Builder(Transformer[Token, Any]):
     def alias(self, *_: Any) -> None:
         return None
 
-    location = alias
+    location = place = alias
 
-    def operation(self, results: Any, operation: Operation) -> Operation:
+    def operation(self, results: Any, operation: Operation, _location: None) -> Operation:
         operation.results = results or []
         return operation
 
@@ -171,7 +171,7 @@ class _Builder(Transformer[Token, Any]):
         region = Region(params, body.operations)
         return Operation(keyword, [], _merged(attributes, own), [region])
 
-    def parameter(self, name: Token, type: TypeText, _attributes: Any) -> Any:
+    def parameter(self, name: Token, type: TypeText, *_: Any) -> Any:
         return name, type
 
     def outputs(self, *items: Any) -> Any:

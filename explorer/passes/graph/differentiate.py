@@ -3,11 +3,12 @@ from explorer.errors import DiagnosticError
 from explorer.passes.base import module_pass
 from explorer.passes.graph._differentiate.closing import Definitions, holds, untraceable
 from explorer.passes.graph._differentiate.flatten import flatten, is_temporary
+from explorer.passes.graph._differentiate.replay import taped_gradient
 from explorer.passes.graph._differentiate.sweep import (
     straight_line_activity,
     straight_line_gradient,
 )
-from explorer.passes.graph._differentiate.tape import TapedGlobals, taped_gradient
+from explorer.passes.graph._differentiate.tape import TapedGlobals
 from explorer.passes.remarks import remark
 from explorer.passes.settle import settle
 

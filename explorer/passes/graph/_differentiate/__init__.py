@@ -4,5 +4,6 @@
 `flatten`  opens calls, so that as much code as possible is one straight line
 `sweep`    differentiates a straight line, backwards
 `tape`     differentiates everything else, by recording straight lines as they run
+`replay`   starts a tape, seeds the result, and runs the tape
 `duals`    gives the types and conversions of values on a tape
 """

@@ -27,13 +27,11 @@ from explorer.passes.graph._differentiate.closing import holds, untraceable
 from explorer.passes.graph._differentiate.duals import (
     Duals,
     accumulate,
-    adjoint_in,
-    new_cell,
     read,
     write,
     zero_cell,
 )
-from explorer.passes.graph._differentiate.flatten import MAX_BLOCK_DEPTH, flatten
+from explorer.passes.graph._differentiate.flatten import flatten
 from explorer.passes.graph._differentiate.sweep import (
     Sweep,
     check_tracked,
@@ -42,7 +40,6 @@ from explorer.passes.graph._differentiate.sweep import (
     is_primitive,
     no_rule,
 )
-from explorer.passes.graph._editing import nesting
 
 BACKWARD = ir.FuncType((), ir.UNIT)
 TAPE = ir.RefType(BACKWARD)
@@ -137,7 +134,7 @@ class Recorder:
             if isinstance(type, ir.FuncType):
                 raise untraceable(part, ir.Node(spans=builder.spans))
             if not is_float(type):
-                raise _unsupported(f"`{part}`, a {type} from outside the function", builder)
+                raise cannot_follow(f"`{part}`, a {type} from outside the function", builder)
             part = builder.emit(part)
             return ir.make_tuple((part, zero_cell(part)))
 
@@ -149,7 +146,7 @@ class Recorder:
 
         def detach(builder: ir.BlockBuilder, part: ir.Expr, type: ir.Type) -> ir.Expr:
             if not is_float(type):
-                raise _unsupported(f"a {type} that leaves the function", builder)
+                raise cannot_follow(f"a {type} that leaves the function", builder)
             if isinstance(part, ir.Tuple):
                 value, cell = part.fields
             else:
@@ -365,59 +362,9 @@ def _parts(line: list[ir.Binding], uses: Counter[ir.Var]) -> dict[ir.Var, list[i
     return {result: bindings[::-1] for result, bindings in parts.items()}
 
 
-def _unsupported(what: str, builder: ir.BlockBuilder) -> DiagnosticError:
+def cannot_follow(what: str, builder: ir.BlockBuilder) -> DiagnosticError:
     return DiagnosticError(
         f"`gradient` cannot follow {what}",
         builder.spans,
         "pass tensors, tuples, records or data in and out, and keep cells and closures inside",
     )
-
-
-def taped_gradient(function: ir.Function, globals: TapedGlobals, cells: list[ir.Var]) -> ir.Block:
-    """A body that runs `function` on a new tape, and then runs the tape.
-
-    `cells` are the refs with floats that the function captures. It works on copies that hold
-    duals, and their last values are written back.
-    """
-    recorder = Recorder(function, globals)
-    builder, duals = recorder.builder, globals.duals
-    done = builder.bind(ir.function("", (), ir.make_tuple(), ir.UNIT), "done")
-    builder.add(ir.Binding(recorder.tape, ir.call("ref", done), spans=function.spans))
-    for cell in cells:
-        content = recorder.dual(builder.emit(read(cell)))
-        recorder.dual_of[cell] = builder.emit(new_cell(content), f"{cell.name}_dual")
-    for param in function.params:
-        if is_float(param.type):
-            recorder.cells[param] = builder.emit(zero_cell(param), f"{param.name}_cell")
-        elif duals.differs(param.type):
-            recorder.dual_of[param] = builder.emit(recorder.dual(param), f"{param.name}_dual")
-
-    type = ir.type_of(function.body.result)
-    if nesting(function.body) < MAX_BLOCK_DEPTH:
-        result = recorder.splice(function.body, type)
-    else:  # a long run of early returns prints flat only at the end of a function
-        forward = ir.function("", (), recorder.block(function.body, type), duals.type(type))
-        result = ir.Call(builder.bind(forward, "forward"), (), type=duals.type(type))
-    builder.spans = function.spans
-    value = builder.emit(recorder.value(result, type, seed=True), "value")
-    for cell in cells:
-        content = read(recorder.dual_of[cell])
-        write(builder, cell, recorder.value(builder.emit(content), ir.type_of(read(cell))))
-    builder.bind(ir.Call(builder.emit(read(recorder.tape), "backward"), (), type=ir.UNIT), "_")
-
-    def adjoint(builder: ir.BlockBuilder, part: ir.Expr, type: ir.Type) -> ir.Expr:
-        if not isinstance(type, ir.TensorType):
-            raise _unsupported(f"a parameter that holds a {type}", builder)
-        return adjoint_in(ir.field(part, 1)) if is_float(type) else ir.call("zeros_like", part)
-
-    gradients = []
-    for param in function.params:
-        if param in recorder.cells:
-            gradient = adjoint_in(recorder.cells[param])
-        else:
-            dual, type = recorder.dual(param), ir.type_of(param)
-            gradient = duals.convert(
-                builder, dual, type, adjoint, "adjoints", to_dual=False, every_part=True
-            )
-        gradients.append(builder.emit(gradient, f"d_{param.name}"))
-    return builder.finish(ir.make_tuple((value, ir.make_tuple(gradients))))
