@@ -1,9 +1,13 @@
 """What generated code and its callers agree on. docs/native-code.md describes it.
 
-A packed function takes its arguments as an array of 8-byte slots, with a type code for each.
-After its own parameters comes one that the IR does not show, the thread's `%State`. It returns
-`OK`, or the reason why it stopped.
+A packed function takes its arguments as an array of slots, with a type code for each. After its
+own parameters comes one that the IR does not show: its thread's state. It returns a status, which
+is `OK`, `INTERRUPTED`, or the number of the check that failed.
+
+Every record is a row of 8-byte slots, so that its layout is the same on every target.
 """
+
+from enum import IntEnum
 
 from explorer import dtypes
 
@@ -12,24 +16,32 @@ MAX_ELEMENTS = 2**48
 
 RESOURCE_PARAM = "device_api_context"
 
-# A scalar's type code is its dtype's. A tensor's slot points to a `%Tensor`.
+# A scalar's type code is its dtype's, and its slot holds it widened to an i64 or an f64.
 TYPE_CODES = {name: code for code, name in enumerate(("none", "handle", "tensor", *dtypes.ALL))}
 
 OK = 0
-INTERRUPTED = -1  # Python has an exception waiting, or another thread of a parallel loop failed
-FAILED = 1  # the state says where
+INTERRUPTED = -1  # Python has an exception waiting, or an earlier round of a parallel loop failed
 
-TYPES = """\
-%Tensor = type { ptr, ptr, i64, i64 } ; data, extents, rank, dtype's code
-%State = type { i64, i64, i64, i64, i64, ptr, ptr, i64, i64 }
-"""
-# The fields of `%State`. Each thread of a call has its own.
-SITE, FIRST, SECOND = 0, 1, 2  # the check that failed, and two numbers for its message
-FUEL = 3  # how much work may be done before the next poll
-DEPTH = 4  # of calls between kernels
-PYTHON = 5  # the caller's Python thread state; null on a worker
-JOB = 6  # the parallel loop that this thread is inside, if any
-THREADS = 7  # how many a parallel loop may use
-LAST_POLL = 8  # in milliseconds
 
-FULL_TANK = 2**20  # fuel, in statements run: about a millisecond
+class Tensor(IntEnum):
+    """The slots of the record that a tensor's slot points to."""
+
+    DATA = 0
+    EXTENTS = 1  # points to one i64 for each axis
+    RANK = 2
+    DTYPE = 3  # as a type code
+
+
+class State(IntEnum):
+    """The slots of a thread's state."""
+
+    FIRST = 0  # two numbers for the message of a failed check
+    SECOND = 1
+    CALLS = 2  # how many calls between kernels there have been
+    DEPTH = 3  # and how many are under way
+    SCRATCH = 4  # the bytes of heap that `alloc` holds
+    THREADS = 5  # how many a parallel loop may use
+    PYTHON = 6  # the caller's Python thread state; null on a worker
+    LAST_POLL = 7  # the time, in milliseconds
+    JOB = 8  # the parallel loop that this thread is in, or null
+    ROUND = 9  # the first round of its current share of that loop

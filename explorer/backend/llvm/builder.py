@@ -1,0 +1,243 @@
+"""Writing LLVM IR as text, one instruction at a time. Each line keeps the spans that it is for."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer import dtypes
+from explorer.ir import NameSupply
+from explorer.source import Spans
+
+# Besides the language's dtypes, a value may be a "ptr". A bool is an i1, and a byte in memory.
+ELEMENTS = {name: f"i{name[1:]}" for name in dtypes.INTEGERS}
+ELEMENTS |= {"bool": "i1", "f32": "float", "f64": "double", "ptr": "ptr"}
+
+
+def llvm_type(dtype: str, lanes: int = 0) -> str:
+    return f"<{lanes} x {ELEMENTS[dtype]}>" if lanes else ELEMENTS[dtype]
+
+
+def identifier(name: str) -> str:
+    """A user's name, with only the characters that need no quoting in LLVM IR or assembly."""
+    return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])", "_", name[:200])
+
+
+class Value(NamedTuple):
+    """An operand: a register such as `%t3`, or a constant. A scalar has 0 lanes."""
+
+    text: str
+    dtype: str
+    lanes: int = 0
+
+    @property
+    def type(self) -> str:
+        return llvm_type(self.dtype, self.lanes)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.text[0] not in "%@"
+
+    @property
+    def suffix(self) -> str:
+        """How an intrinsic's name spells this type."""
+        element = "p0" if self.dtype == "ptr" else ELEMENTS[self.dtype]
+        element = self.dtype if self.dtype in dtypes.FLOATS else element
+        return f"v{self.lanes}{element}" if self.lanes else element
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+
+def constant(number: float | np.generic, dtype: str = "i64", lanes: int = 0) -> Value:
+    if dtype in dtypes.FLOATS:
+        # LLVM spells every float as a double, and takes a decimal only if it is exact.
+        wide = float(dtypes.NUMPY[dtype].type(number))
+        exact = abs(wide) < 1e6 and (wide * 1024).is_integer()
+        text = f"{wide:.10f}".rstrip("0") + "0" if exact else "0x" + struct.pack(">d", wide).hex()
+    elif dtype == "bool":
+        text = "true" if number else "false"
+    else:
+        half = 2 ** (8 * dtypes.itemsize(dtype) - 1)
+        text = str((int(number) + half) % (2 * half) - half)
+    return Value(f"splat ({ELEMENTS[dtype]} {text})" if lanes else text, dtype, lanes)
+
+
+def iota(dtype: str, lanes: int, start: int = 0) -> Value:
+    items = ", ".join(f"{ELEMENTS[dtype]} {lane}" for lane in range(start, start + lanes))
+    return Value(f"<{items}>", dtype, lanes)
+
+
+NULL = Value("null", "ptr")
+
+
+class Builder:
+    """The body of one LLVM function.
+
+    An instruction with no effect is written once: asked for again, where the first is sure to have
+    run, it gives the same register. This is value numbering, and it leaves LLVM less to do.
+    """
+
+    def __init__(self, declarations: dict[str, str]) -> None:
+        self.declarations = declarations
+        self.allocas: list[tuple[str, Spans]] = []
+        self.lines: list[tuple[str, Spans]] = []
+        self.spans: Spans = ()
+        self.block = "entry"
+        self._names = NameSupply(["entry", "exit", "state", "status"])
+        self._known: dict[str, Value] = {}
+
+    def name(self, hint: str = "") -> str:
+        return self._names.fresh(identifier(hint))
+
+    @contextmanager
+    def at(self, spans: Spans) -> Iterator[None]:
+        outer, self.spans = self.spans, spans or self.spans
+        yield
+        self.spans = outer
+
+    @contextmanager
+    def maybe_run(self) -> Iterator[None]:
+        """For code that might be skipped: nothing after it may reuse its registers."""
+        mark = len(self._known)
+        yield
+        while len(self._known) > mark:
+            self._known.popitem()
+
+    def is_new(self, fact: str) -> bool:
+        """True the first time that a fact is mentioned on the way to this place."""
+        return self._known.setdefault(fact, marker := Value("", "")) is marker
+
+    # Instructions
+
+    def do(self, instruction: str) -> None:
+        self.lines.append((f"  {instruction}", self.spans))
+
+    def effect(self, instruction: str, dtype: str, lanes: int = 0, name: str = "") -> Value:
+        register = f"%{self.name(name)}"
+        self.do(f"{register} = {instruction}")
+        return Value(register, dtype, lanes)
+
+    def pure(self, instruction: str, dtype: str, lanes: int = 0, name: str = "") -> Value:
+        if (value := self._known.get(instruction)) is None:
+            value = self._known[instruction] = self.effect(instruction, dtype, lanes, name)
+        return value
+
+    def named(self, value: Value, name: str) -> Value:
+        """Call a temporary that was only just computed after the variable that holds it."""
+        prefix = f"  {value.text} = "
+        if not re.fullmatch(r"%t\d+", value.text) or not self.lines[-1][0].startswith(prefix):
+            return value
+        text, spans = self.lines[-1]
+        instruction = text.removeprefix(prefix)
+        new = value._replace(text=f"%{self.name(name)}")
+        self.lines[-1] = (f"  {new.text} = {instruction}", spans)
+        if instruction in self._known:
+            self._known[instruction] = new
+        return new
+
+    def binary(self, opcode: str, a: Value, b: Value | float) -> Value:
+        return self.pure(f"{opcode} {a}, {like(a, b).text}", a.dtype, a.lanes)
+
+    def compare(self, predicate: str, a: Value, b: Value | float) -> Value:
+        opcode = "fcmp" if a.dtype in dtypes.FLOATS else "icmp"
+        return self.pure(f"{opcode} {predicate} {a}, {like(a, b).text}", "bool", a.lanes)
+
+    def select(self, condition: Value, a: Value, b: Value | float) -> Value:
+        return self.pure(f"select {condition}, {a}, {like(a, b)}", a.dtype, a.lanes)
+
+    def convert(self, opcode: str, value: Value, dtype: str) -> Value:
+        target = llvm_type(dtype, value.lanes)
+        return self.pure(f"{opcode} {value} to {target}", dtype, value.lanes)
+
+    def intrinsic(self, name: str, first: Value, *rest: Value | float) -> Value:
+        """Call an intrinsic whose result is like its first operand. LLVM declares it by itself."""
+        args = ", ".join(str(like(first, arg)) for arg in (first, *rest))
+        call = f"call {first.type} @llvm.{name}.{first.suffix}({args})"
+        return self.pure(call, first.dtype, first.lanes)
+
+    def call(self, symbol: str, dtype: str | None, *args: Value) -> Value:
+        """Call a function of the runtime. With no `dtype`, it gives nothing."""
+        result = llvm_type(dtype) if dtype else "void"
+        params = ", ".join(arg.type for arg in args)
+        self.declarations[symbol] = f"declare {result} @{symbol}({params})"
+        call = f"call {result} @{symbol}({', '.join(map(str, args))})"
+        if dtype:
+            return self.effect(call, dtype)
+        self.do(call)
+        return NULL
+
+    def splat(self, value: Value, lanes: int) -> Value:
+        if value.lanes == lanes:
+            return value
+        if value.is_constant:
+            return Value(f"splat ({value})", value.dtype, lanes)
+        type = llvm_type(value.dtype, lanes)
+        one = self.pure(f"insertelement {type} poison, {value}, i64 0", value.dtype, lanes)
+        return self.shuffle(one, Value("zeroinitializer", "i32", lanes))
+
+    def shuffle(self, vector: Value, picks: Value) -> Value:
+        instruction = f"shufflevector {vector}, {vector.type} poison, {picks}"
+        return self.pure(instruction, vector.dtype, picks.lanes)
+
+    def extract(self, vector: Value, lane: Value | int) -> Value:
+        position = lane if isinstance(lane, Value) else constant(lane)
+        return self.pure(f"extractelement {vector}, {position}", vector.dtype)
+
+    def any(self, condition: Value) -> Value:
+        if not condition.lanes:
+            return condition
+        return self.pure(f"call i1 @llvm.vector.reduce.or.{condition.suffix}({condition})", "bool")
+
+    # Memory
+
+    def alloca(self, type: str, name: str, align: int = 8) -> Value:
+        """Stack memory. It is all set aside on entry, so that no loop can make the stack grow."""
+        register = f"%{self.name(name)}"
+        self.allocas.append((f"  {register} = alloca {type}, align {align}", self.spans))
+        return Value(register, "ptr")
+
+    def slot(self, record: Value, index: int) -> Value:
+        return self.pure(f"getelementptr i64, {record}, i64 {index:d}", "ptr") if index else record
+
+    def load(self, address: Value, dtype: str, lanes: int = 0, name: str = "") -> Value:
+        instruction = f"load {llvm_type(dtype, lanes)}, {address}, align {_alignment(dtype)}"
+        return self.effect(instruction, dtype, lanes, name)
+
+    def store(self, value: Value, address: Value) -> None:
+        self.do(f"store {value}, {address}, align {_alignment(value.dtype)}")
+
+    # Control
+
+    def start(self, label: str) -> None:
+        self.block = label
+        self.lines.append((f"{label}:", self.spans))
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+
+    def branch(self, condition: Value, then: str, otherwise: str, likely: bool = False) -> None:
+        weights = ", !prof !0" if likely else ""
+        self.do(f"br {condition}, label %{then}, label %{otherwise}{weights}")
+
+    def phi(self, incoming: list[tuple[Value, str]]) -> Value:
+        first = incoming[0][0]
+        pairs = ", ".join(f"[ {value.text}, %{block} ]" for value, block in incoming)
+        return self.effect(f"phi {first.type} {pairs}", first.dtype, first.lanes)
+
+
+LIKELY = '!0 = !{!"branch_weights", i32 100000, i32 1}'
+
+
+def like(model: Value, value: Value | float) -> Value:
+    """`value`; a plain number becomes a constant of the model's type."""
+    return value if isinstance(value, Value) else constant(value, model.dtype, model.lanes)
+
+
+def _alignment(dtype: str) -> int:
+    return 8 if dtype == "ptr" else dtypes.itemsize(dtype)

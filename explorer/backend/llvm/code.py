@@ -1,0 +1,103 @@
+"""The back end's steps for kernels: LLVM IR, optimised LLVM IR, and bitcode."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from explorer import ir, limits
+from explorer.backend.llvm.optimizer import INLINE, PASSES, LlvmPass, passes_for, run_passes
+from explorer.backend.llvm.source_links import Linked
+from explorer.backend.llvm.unit import Unit, unit_of
+from explorer.runtime.native import NativeCode, NativeKernel
+
+
+@dataclass(frozen=True, eq=False)
+class LlvmCode:
+    """A module's kernels as LLVM IR. Each is a unit of its own, so an unchanged one is not redone."""
+
+    units: tuple[Unit, ...]
+    optimized: bool = False
+
+    @cached_property
+    def listing(self) -> ir.Listing:
+        if self.optimized:
+            return _listing_after(self, (INLINE, *PASSES))
+        blank = [ir.Line("")]
+        lines = [line for unit in self.units for line in (*unit.lines, *blank)]
+        return ir.Listing(tuple(lines[:-1]), "llvm")
+
+
+@limits.deep_recursion()
+def emit_llvm(module: ir.Module) -> LlvmCode:
+    """Translate each kernel into LLVM IR, with a check on every access that is not proved safe."""
+    graph_functions = [d for d in module.definitions if isinstance(d, ir.Function)]
+    wanted = {*module.exports, *(n for f in graph_functions for n in ir.referenced_globals(f))}
+    units = []
+    for kernel in module.definitions:
+        if isinstance(kernel, ir.Kernel) and kernel.name in wanted:
+            limits.poll()
+            units.append(unit_of(kernel, module))
+    return LlvmCode(tuple(units))
+
+
+def optimize_llvm(code: LlvmCode) -> LlvmCode:
+    """Run LLVM's own passes, which put variables in registers and tidy up."""
+    optimized = LlvmCode(code.units, optimized=True)
+    native_code(optimized)
+    return optimized
+
+
+def native_code(code: LlvmCode) -> NativeCode:
+    """The code as bitcode, which the runtime compiles for whichever CPU it finds itself on."""
+    return NativeCode(tuple(_compiled(unit, code.optimized) for unit in code.units))
+
+
+def _compiled(unit: Unit, optimized: bool) -> NativeKernel:
+    from explorer.runtime.native import jit
+
+    if optimized not in unit.compiled:
+        limits.poll()
+        with jit.parsed(unit.text) as module:
+            module.verify()
+            if optimized:
+                run_passes(module, passes_for(unit))
+            bitcode = module.as_bitcode()
+        kernel = NativeKernel(unit.name, unit.symbol, bitcode, unit.params, unit.checks)
+        unit.compiled[optimized] = kernel
+    return unit.compiled[optimized]
+
+
+def _listing_after(code: LlvmCode, passes: tuple[LlvmPass, ...]) -> ir.Listing:
+    lines = [
+        line
+        for unit in code.units
+        for line in _lines_after(unit, tuple(p for p in passes if p in passes_for(unit)))
+    ]
+    return ir.Listing(tuple(lines), "llvm")
+
+
+@ir.memoized
+def _lines_after(unit: Unit, passes: tuple[LlvmPass, ...]) -> list[ir.Line]:
+    from explorer.runtime.native import jit
+
+    limits.poll()
+    linked = Linked(unit)
+    with jit.parsed(linked.text) as module:
+        run_passes(module, passes)
+        return linked.ir_lines(str(module))
+
+
+class LlvmStep(NamedTuple):
+    name: str
+    doc: str
+    listing: ir.Listing
+
+
+def llvm_steps(code: LlvmCode) -> list[LlvmStep]:
+    """The code as LLVM reads it, and then after each of the passes that `optimize_llvm` runs."""
+    passes = (INLINE, *PASSES) if any(unit.has_calls for unit in code.units) else PASSES
+    doc = "The code as LLVM reads it in, printed in LLVM's own way."
+    return [LlvmStep("input", doc, _listing_after(code, ()))] + [
+        LlvmStep(each.name, each.doc, _listing_after(code, passes[:count]))
+        for count, each in enumerate(passes, 1)
+    ]

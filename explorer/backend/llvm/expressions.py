@@ -1,0 +1,224 @@
+"""A kernel's expressions."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from explorer import dtypes, ir
+from explorer.analysis.bounds import buffer_shape
+from explorer.backend.llvm import arithmetic, memory, packed, polls
+from explorer.backend.llvm.builder import NULL, Value, constant, iota, llvm_type
+from explorer.backend.llvm.function import Cell, Function, Ramp, dtype_of, lanes_of
+from explorer.errors import DiagnosticError, PipelineError
+from explorer.ops import operator
+from explorer.runtime.native.library import EXTERN_PREFIX
+
+
+def value(f: Function, expr: ir.Expr, lanes: int = 0) -> Value:
+    """The value of `expr`. Where `lanes` are wanted, a scalar stands for all of them."""
+    return f.vector(operand(f, expr), lanes)
+
+
+def operand(f: Function, expr: ir.Expr, name: str = "") -> Value | Ramp:
+    """Like `value`, but a ramp stays one. `name` is the variable that will hold the result."""
+    if isinstance(expr, ir.Var):
+        held = f.variables[expr]
+        return f.load(*held, name=expr.name) if isinstance(held, Cell) else held
+    if isinstance(expr, ir.Constant) and not expr.value.ndim:
+        return constant(expr.value[()], dtype_of(expr.type))
+    f.cost += 1
+    outer, f.spans = f.spans, expr.spans or f.spans
+    match expr:
+        case ir.Load(buffer):
+            index = flat_index(f, expr)
+            result: Value | Ramp = memory.load(f, value(f, buffer), dtype_of(expr.type), index)
+        case ir.Select():
+            result = _select(f, expr)
+        case ir.Call(ir.Op(op)):
+            result = _operator(f, op, expr, name)
+        case ir.Call(ir.GlobalVar(callee), args):
+            result = packed.call_kernel(f, f.output.kernels[callee], [_packable(f, a) for a in args])
+        case _:
+            raise DiagnosticError(f"a kernel cannot compute `{expr}`", f.spans)
+    f.spans = outer
+    return result
+
+
+def extents(f: Function, shape: ir.Shape) -> list[Value]:
+    return [value(f, ir.from_dim(dim)) for dim in shape]
+
+
+def _packable(f: Function, arg: ir.Expr) -> Value:
+    if not isinstance(arg.type, ir.BufferType):
+        return value(f, arg)
+    return packed.describe_tensor(f, value(f, arg), arg.type.dtype, extents(f, arg.type.shape))
+
+
+def flat_index(f: Function, access: ir.Load | ir.Store) -> Value | Ramp:
+    """The access's index, checked unless it is proved safe here and now: no pass is trusted."""
+    if not access.flat:
+        hint = "run `flatten_storage` first"
+        raise PipelineError(f"`{access.buffer.name}` is still indexed by axes", f.spans, hint)
+    index = operand(f, access.indices[0])
+    if not f.facts.in_bounds(access.indices[0], f.facts.size(access.buffer)):
+        size = value(f, ir.from_dim(ir.dims.product(buffer_shape(access.buffer))))
+        memory.check_index(f, index, size)
+    return index
+
+
+@contextmanager
+def side(f: Function, condition: ir.Expr, holds: bool, lanes_on: Value) -> Iterator[None]:
+    """Within this block, code is for one side of a branch, and for these lanes if it has any."""
+    outer, f.mask = f.mask, lanes_on if lanes_on.lanes else f.mask
+    with f.maybe_run(), f.facts.assuming(condition, holds):
+        yield
+    f.mask = outer
+
+
+def lanes_taking(f: Function, test: Value, holds: bool) -> Value:
+    lanes_on = test if holds else arithmetic.invert(f, test)
+    mask = f.mask_for(test.lanes)
+    return lanes_on if mask is None else f.binary("and", lanes_on, mask)
+
+
+def _may_run_for_no_lane(expr: ir.Expr) -> bool:
+    """Is it harmless to compute this under a mask with every lane off?"""
+    return not any(
+        (isinstance(node, ir.Load) and not lanes_of(node.type))
+        or (isinstance(node, ir.Call) and _acts_whatever_the_mask(node))
+        for node in ir.post_order(expr)
+    )
+
+
+def _acts_whatever_the_mask(call: ir.Call) -> bool:
+    if (name := ir.op_name(call)) is None:
+        return True
+    return bool(operator(name).effect) and not (name == "checked" and lanes_of(call.type))
+
+
+def _select(f: Function, select: ir.Select) -> Value:
+    test, lanes = value(f, select.condition), lanes_of(select.type)
+    zero = NULL if dtype_of(select.type) == "ptr" else constant(0, dtype_of(select.type), lanes)
+
+    def compute(expr: ir.Expr, holds: bool) -> Value:
+        if not expr.CHILDREN:
+            return value(f, expr, lanes)
+        lanes_on = lanes_taking(f, test, holds)
+        if test.lanes and _may_run_for_no_lane(expr):
+            with side(f, select.condition, holds, lanes_on):
+                return value(f, expr, lanes)
+        taken, join = f.name("taken"), f.name("join")
+        skipped = zero, f.block
+        f.branch(f.any(lanes_on), taken, join)
+        f.start(taken)
+        with side(f, select.condition, holds, lanes_on):
+            computed = value(f, expr, lanes), f.block
+        f.jump(join)
+        f.start(join)
+        return f.phi([skipped, computed])
+
+    return f.select(test, compute(select.then, True), compute(select.otherwise, False))
+
+
+def _operator(f: Function, name: str, call: ir.Call, variable: str) -> Value | Ramp:
+    args = [operand(f, arg) for arg in call.args]
+    if name in arithmetic.OPERATORS:
+        if (shortcut := _shortcut(f, name, call, args)) is not None:
+            return shortcut
+        values = [f.vector(arg, lanes_of(call.type)) for arg in args]
+        mark = len(f.lines)
+        result = arithmetic.OPERATORS[name](f, *values, **call.attrs)
+        f.cost += (len(f.lines) - mark) // 2
+        return result
+    if name == "checked":
+        if not f.facts.in_bounds(call.args[0], f.facts.exact(call.args[1])):
+            memory.check_index(f, args[0], f.vector(args[1]))
+        return args[0]
+    values = [f.vector(arg) for arg in args]
+    if name in packed.READERS:
+        return packed.READERS[name](f, *values, **call.attrs, name=variable)
+    if name in packed.INTRINSICS:
+        return packed.INTRINSICS[name](f, *values, **call.attrs)
+    match name, call.type:
+        case "ramp", _:
+            return Ramp(values[0], call.attrs["lanes"])
+        case "splat", _:
+            return f.splat(values[0], call.attrs["lanes"])
+        case "reduce_lanes", _:
+            return arithmetic.reduce_lanes(f, values[0], call.attrs["combine"])
+        case "alloc", ir.BufferType(dtype, shape):
+            f.cost += polls.EXTERN_COST if call.attrs["zeroed"] and not _is_small(shape) else 0
+            return memory.allocate(f, dtype, extents(f, shape), call.attrs["zeroed"])
+        case "as_buffer", ir.BufferType(dtype, shape):
+            return packed.as_buffer(f, values[0], dtype, extents(f, shape))
+        case "call_extern", _:
+            return _call_extern(f, call, values)
+    raise DiagnosticError(f"`{name}` has no native code", f.spans)
+
+
+def _is_small(shape: ir.Shape) -> bool:
+    size = ir.dims.product(shape)
+    return isinstance(size, int) and size <= 4096
+
+
+def _shortcut(f: Function, name: str, call: ir.Call, args: list[Value | Ramp]) -> Value | Ramp | None:
+    """Cheaper code for index arithmetic, where more is known than the operands' types."""
+    if len(args) != 2 or ir.dtype_of(call.args[0].type) != "i64":
+        return None
+    match name, *args:
+        case ("add", Ramp() as ramp, Value(lanes=0) as step) | ("add", Value(lanes=0) as step, Ramp() as ramp):
+            return Ramp(f.binary("add", step, ramp.start), ramp.lanes)
+        case "subtract", Ramp() as ramp, Value(lanes=0) as step:
+            return Ramp(f.binary("sub", ramp.start, step), ramp.lanes)
+        case "floor_divide" | "remainder", x, y if _is_natural_division(f, call):
+            x, y = (f.vector(arg, lanes_of(call.type)) for arg in args)
+            # The proof covers the lanes that are on. The others must not divide by zero either.
+            y = f.intrinsic("smax", y, 1) if y.lanes else y
+            return f.binary("udiv" if name == "floor_divide" else "urem", x, y)
+        case _, Ramp() as ramp, Value(lanes=0) as limit if name in arithmetic.RELATIONS:
+            return _compare_ramp(f, call, 0, ramp, limit)
+        case _, Value(lanes=0) as limit, Ramp() as ramp if name in arithmetic.RELATIONS:
+            return _compare_ramp(f, call, 1, ramp, limit)
+    return None
+
+
+def _is_natural_division(f: Function, call: ir.Call) -> bool:
+    dividend, divisor = map(f.facts.exact, call.args)
+    scalar_by_variable = not isinstance(divisor, int) and not lanes_of(call.args[1].type)
+    if scalar_by_variable and f.mask is not None:
+        return False  # what a mask says of a scalar holds only if some lane is on
+    return f.facts.nonnegative(divisor - 1) and f.facts.nonnegative(dividend)
+
+
+def _compare_ramp(f: Function, call: ir.Call, at: int, ramp: Ramp, limit: Value) -> Value | None:
+    """`ramp(j, 8) < n` is `lane < n - j`, which fits in narrow lanes once it is clamped."""
+    if not f.facts.fits(f.facts.value(call.args[at])):
+        return None
+    room = f.intrinsic("ssub.sat", limit, ramp.start)
+    room = f.intrinsic("smin", f.intrinsic("smax", room, -1), ramp.lanes)
+    sides = [iota("i32", ramp.lanes), f.splat(f.convert("trunc", room, "i32"), ramp.lanes)]
+    compare: Callable[..., Value] = arithmetic.OPERATORS[str(ir.op_name(call))]
+    return compare(f, *(sides[::-1] if at else sides))
+
+
+def _c_param(dtype: str) -> str:
+    """C widens a narrow integer, and some targets leave that to the caller."""
+    narrow = dtype != "ptr" and dtype not in dtypes.FLOATS and dtypes.itemsize(dtype) < 4
+    return llvm_type(dtype) + (" signext" if dtype in dtypes.SIGNED else " zeroext") * narrow
+
+
+def _call_extern(f: Function, call: ir.Call, args: list[Value]) -> Value:
+    f.cost += polls.EXTERN_COST
+    result = "void" if call.type == ir.UNIT else llvm_type(dtype_of(call.type))
+    params = [_c_param(arg.dtype) for arg in args]
+    symbol = EXTERN_PREFIX + call.attrs["symbol"]
+    # One C function may be called with several signatures, and each needs a name of its own.
+    while True:
+        declaration = f"declare {result} @{symbol}({', '.join(params)})"
+        if f.declarations.setdefault(symbol, declaration) == declaration:
+            break
+        symbol += ".again"
+    operands = ", ".join(f"{param} {arg.text}" for param, arg in zip(params, args, strict=True))
+    if call.type != ir.UNIT:
+        return f.effect(f"call {result} @{symbol}({operands})", dtype_of(call.type))
+    f.do(f"call void @{symbol}({operands})")
+    return NULL

@@ -1,0 +1,155 @@
+"""One LLVM function in the making: its variables, its checks, and its one way out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from explorer import ir
+from explorer.analysis.bounds import Facts
+from explorer.backend.llvm.builder import Builder, Value, constant, iota
+from explorer.errors import DiagnosticError
+from explorer.runtime.native import Check
+from explorer.runtime.native.convention import OK, State
+from explorer.source import Spans
+
+STATE = Value("%state", "ptr")
+
+
+@dataclass
+class Output:
+    """What the functions of one LLVM module share."""
+
+    kernels: Mapping[str, ir.Kernel]
+    symbols: Mapping[str, str]
+    lines: list[tuple[str, Spans]] = field(default_factory=list)
+    declarations: dict[str, str] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+
+
+class Ramp(NamedTuple):
+    """The vector `start, start + 1, ...`. As an index it needs no vector, only `start`."""
+
+    start: Value
+    lanes: int
+
+
+class Cell(NamedTuple):
+    """A variable that changes. It lives on the stack until LLVM's SROA puts it in registers."""
+
+    address: Value
+    dtype: str
+    lanes: int
+
+
+class Function(Builder):
+    def __init__(self, output: Output, kernel: ir.Kernel, facts: Facts, symbol: str) -> None:
+        super().__init__(output.declarations)
+        self.output, self.kernel, self.facts, self.symbol = output, kernel, facts, symbol
+        self.spans = kernel.spans
+        self.params: list[Value] = []
+        self.variables: dict[ir.Var, Value | Ramp | Cell] = {}
+        self.mask: Value | None = None  # the lanes that are on, under a vector condition
+        self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
+        self.cost = 0  # of the code so far that no poll has been charged for, in operations
+        self.fuel: Value | None = None
+        self.stack_bytes = 0
+        self.heap_blocks: list[Value] = []
+        self.handles: dict[str, tuple[str, Value]] = {}  # see `packed`
+        self._exits: list[tuple[Value, str]] = []
+        self._failures: list[tuple[str, Spans]] = []
+
+    def parameter(self, name: str, dtype: str) -> Value:
+        self.params.append(Value(f"%{self.name(name)}", dtype))
+        return self.params[-1]
+
+    def vector(self, value: Value | Ramp, lanes: int = 0) -> Value:
+        """`value` in a register, with at least this many lanes."""
+        if isinstance(value, Ramp):
+            return self.binary("add", self.splat(value.start, value.lanes), iota("i64", value.lanes))
+        return self.splat(value, lanes) if lanes else value
+
+    def mask_for(self, lanes: int) -> Value | None:
+        """The mask that applies to a value with this many lanes."""
+        if lanes and self.mask is not None and self.mask.lanes != lanes:
+            message = f"a vector of {lanes} lanes stands under a condition of {self.mask.lanes}"
+            raise DiagnosticError(message, self.spans)
+        return self.mask if lanes else None
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with self.maybe_run(), self.facts.scope():
+            yield
+
+    # Leaving
+
+    def leave(self, status: int = OK) -> None:
+        self._exits.append((constant(status), self.block))
+        self.jump("exit")
+
+    def _leave_unless(self, ok: Value, status: Value) -> None:
+        self._exits.append((status, self.block))
+        self.branch(ok, label := self.name("ok"), "exit", likely=True)
+        self.start(label)
+
+    def propagate(self, status: Value) -> None:
+        """Leave with a callee's status, unless it is OK."""
+        self._leave_unless(self.compare("eq", status, OK), status)
+
+    def _status(self, message: str, hint: str | None, has_numbers: bool) -> Value:
+        span = self.spans[0] if self.spans else None
+        self.output.checks.append(Check(message, span, hint, has_numbers))
+        return constant(len(self.output.checks))
+
+    def check(self, ok: Value, message: str, hint: str | None = None) -> None:
+        """Fail with the message unless `ok`. A check that has been passed is not made again."""
+        if self.is_new(f"checked {ok.text}"):
+            self._leave_unless(ok, self._status(message, hint, False))
+
+    def has_passed(self, comparison: str) -> bool:
+        """Has a check of this instruction's result been passed on the way here?"""
+        known = self._known.get(comparison)
+        return known is not None and f"checked {known.text}" in self._known
+
+    @contextmanager
+    def on_failure(self, ok: Value, message: str, hint: str | None = None) -> Iterator[list[Value]]:
+        """Like `check`. The block computes the message's numbers, and adds them to the list."""
+        passed, failed = self.name("ok"), self.name("failed")
+        self.branch(ok, passed, failed, likely=True)
+        lines, self.lines = self.lines, self._failures  # out of the way, at the function's end
+        self.start(failed)
+        with self.maybe_run():
+            numbers: list[Value] = []
+            yield numbers
+            for slot, number in zip((State.FIRST, State.SECOND), numbers, strict=False):
+                self.store(number, self.slot(STATE, slot))
+        self._exits.append((self._status(message, hint, True), self.block))
+        self.jump("exit")
+        self.lines = lines
+        self.start(passed)
+
+    def finish(self, linkage: str = "", attributes: str = "") -> None:
+        """Add the function to the output. Every path ends in `exit`, so no error leaks memory."""
+        self.spans = self.kernel.spans
+        self.leave()
+        self.lines += self._failures
+        self.start("exit")
+        status = self.phi(self._exits)
+        for block in self.heap_blocks:
+            self.call("explorer.release", None, block, STATE)
+        self.do(f"ret {status}")
+        params = ", ".join(map(str, [*self.params, STATE]))
+        header = f"define {linkage}i64 @{self.symbol}({params}) nounwind {attributes}{{"
+        opening = [(header, self.spans), ("entry:", self.spans)]
+        self.output.lines += [*opening, *self.allocas, *self.lines, ("}", ()), ("", ())]
+
+
+def dtype_of(type: ir.Type | None) -> str:
+    """The dtype of the LLVM value that holds a scalar, a vector, a buffer or a handle."""
+    return type.dtype if isinstance(type, ir.TensorType | ir.VectorType) else "ptr"
+
+
+def lanes_of(type: ir.Type | None) -> int:
+    return type.lanes if isinstance(type, ir.VectorType) else 0

@@ -1,0 +1,113 @@
+"""Loads, stores, their bounds checks, and scratch buffers."""
+
+import math
+
+from explorer import dtypes, limits
+from explorer.backend.llvm.builder import ELEMENTS, NULL, Value, constant, llvm_type
+from explorer.backend.llvm.function import STATE, Function, Ramp
+from explorer.runtime.native.convention import MAX_ELEMENTS
+
+_STACK_BYTES = 64 * 2**10  # for one function's buffers. Larger ones go on the heap.
+_STACK_BYTES_WITH_CALLS = 512  # since calls may nest a thousand deep
+
+
+def check_index(f: Function, index: Value | Ramp, extent: Value) -> None:
+    """Fail unless `0 <= index < extent` in each lane that is on. `extent` may be anything."""
+    index = f.vector(index)
+    limit = f.vector(f.intrinsic("smax", extent, 0), index.lanes)
+    outside = f.compare("uge", index, limit)  # a negative index is a huge unsigned one
+    if (mask := f.mask_for(index.lanes)) is not None:
+        outside = f.binary("and", outside, mask)
+    ok = f.binary("xor", f.any(outside), True)
+    if not f.is_new(f"checked {ok.text}"):
+        return
+    with f.on_failure(ok, "index {0} is out of bounds for extent {1}") as numbers:
+        if index.lanes:
+            name = f"llvm.experimental.cttz.elts.i64.{outside.suffix}"
+            index = f.extract(index, f.pure(f"call i64 @{name}({outside}, i1 true)", "i64"))
+        numbers += [index, extent]
+
+
+def _stored(dtype: str) -> str:
+    return "u8" if dtype == "bool" else dtype
+
+
+def _address(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
+    """Of one element, of the first of a ramp's, or else of each lane's."""
+    offset = index.start if isinstance(index, Ramp) else index
+    return f.pure(f"getelementptr {ELEMENTS[dtype]}, {buffer}, {offset}", "ptr", offset.lanes)
+
+
+def _aligned(address: Value, dtype: str) -> str:
+    return f"{address.type} align {dtypes.itemsize(dtype)} {address.text}"
+
+
+def load(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
+    stored, lanes = _stored(dtype), index.lanes
+    address, mask = _address(f, buffer, stored, index), f.mask_for(lanes)
+    if mask is None and not address.lanes:
+        value = f.load(address, stored, lanes)
+    else:
+        zeros = constant(0, stored, lanes)
+        name = f"{'gather' if address.lanes else 'load'}.{zeros.suffix}.{address.suffix}"
+        args = f"{_aligned(address, stored)}, {mask or constant(True, 'bool', lanes)}, {zeros}"
+        value = f.effect(f"call {zeros.type} @llvm.masked.{name}({args})", stored, lanes)
+    return f.compare("ne", value, 0) if dtype == "bool" else value
+
+
+def store(f: Function, buffer: Value, index: Value | Ramp, value: Value) -> None:
+    if value.dtype == "bool":
+        value = f.convert("zext", value, "u8")
+    address, mask = _address(f, buffer, value.dtype, index), f.mask_for(value.lanes)
+    if mask is None and not address.lanes:
+        f.store(value, address)
+        return
+    name = f"{'scatter' if address.lanes else 'store'}.{value.suffix}.{address.suffix}"
+    mask = mask or constant(True, "bool", value.lanes)
+    f.do(f"call void @llvm.masked.{name}({value}, {_aligned(address, value.dtype)}, {mask})")
+
+
+def allocate(f: Function, dtype: str, extents: list[Value], zeroed: bool) -> Value:
+    """A small buffer of a fixed size is on the stack. Any other is on the heap."""
+    itemsize = dtypes.itemsize(dtype)
+    fixed = [int(extent.text) for extent in extents if extent.is_constant]
+    room = _STACK_BYTES if not f.output.kernels else _STACK_BYTES_WITH_CALLS
+    size = math.prod(fixed) * itemsize
+    if len(fixed) == len(extents) and min(fixed, default=1) > 0 and f.stack_bytes + size <= room:
+        f.stack_bytes += size
+        type = f"[{size // itemsize} x {llvm_type(_stored(dtype))}]"
+        buffer, nbytes = f.alloca(type, "scratch", align=64), constant(size)
+    else:
+        nbytes = _checked_size(f, extents, itemsize)
+        buffer = _reserve(f, nbytes)
+    if zeroed:
+        f.do(f"call void @llvm.memset.p0.i64({buffer}, i8 0, {nbytes}, i1 false)")
+    return buffer
+
+
+def _checked_size(f: Function, extents: list[Value], itemsize: int) -> Value:
+    nbytes, elements = constant(itemsize), constant(1, "f64")
+    for extent in extents:
+        with f.on_failure(f.compare("sge", extent, 0), "a buffer cannot have the extent {0}") as shown:
+            shown.append(extent)
+        nbytes = f.binary("mul", nbytes, extent)
+        # The same product as a float, which cannot wrap around.
+        factor = f.convert("sitofp", f.intrinsic("smax", extent, 1), "f64")
+        elements = f.binary("fmul", elements, factor)
+    f.check(f.compare("ole", elements, MAX_ELEMENTS), "this buffer is too large", _limit_hint())
+    return nbytes
+
+
+def _limit_hint() -> str:
+    return f"the limit for a kernel's buffers is {limits.ALLOCATION_BYTES:,} bytes"
+
+
+def _reserve(f: Function, nbytes: Value) -> Value:
+    block = f.alloca("[2 x i64]", "block")
+    f.allocas.append((f"  store [2 x i64] zeroinitializer, {block}", f.spans))
+    f.heap_blocks.append(block)
+    buffer = f.call("explorer.reserve", "ptr", block, nbytes, STATE)
+    message = "a buffer of {0:,} bytes is too large to allocate"
+    with f.on_failure(f.compare("ne", buffer, NULL), message, _limit_hint()) as numbers:
+        numbers.append(nbytes)
+    return buffer

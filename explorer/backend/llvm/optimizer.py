@@ -1,0 +1,58 @@
+"""LLVM's own passes. The loop passes have tiled, vectorised and unrolled already, so few are left."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from explorer.backend.llvm.unit import Unit
+
+
+class LlvmPass(NamedTuple):
+    name: str
+    method: str  # of llvmlite's pass manager
+    doc: str
+
+
+INLINE = LlvmPass(
+    "always-inline",
+    "add_always_inliner_pass",
+    "Copies each small kernel into the kernels that call it.",
+)
+PASSES = (
+    LlvmPass(
+        "sroa",
+        "add_sroa_pass",
+        "Moves variables from the stack into registers, with a phi wherever two paths meet.",
+    ),
+    LlvmPass(
+        "instcombine",
+        "add_instruction_combine_pass",
+        "Folds constants, and rewrites short runs of instructions into cheaper ones.",
+    ),
+    LlvmPass(
+        "simplifycfg",
+        "add_simplify_cfg_pass",
+        "Merges blocks, drops those that cannot run, and turns small branches into selects.",
+    ),
+)
+
+
+def passes_for(unit: Unit) -> tuple[LlvmPass, ...]:
+    return (INLINE, *PASSES) if unit.has_calls else PASSES
+
+
+def run_passes(module: Any, passes: Sequence[LlvmPass]) -> None:
+    from llvmlite import binding
+
+    from explorer.runtime.native import jit
+
+    manager = binding.create_new_module_pass_manager()
+    for each in passes:
+        getattr(manager, each.method)()
+    with (
+        binding.create_pipeline_tuning_options() as options,
+        binding.create_pass_builder(jit.host_machine(), options) as builder,
+    ):
+        manager.run(module, builder)
+    # llvmlite's own `close` does not free a pass manager.
+    binding.newpassmanagers.NewPassManager._dispose(manager)
+    manager.detach()

@@ -1,0 +1,206 @@
+"""Both sides of a packed call: the callee's intrinsics, and a kernel's call of another kernel.
+
+`Function.handles` says what each handle is known to point to. Only those handles are followed,
+so a packed kernel that was edited by hand cannot read through a stray one.
+"""
+
+from collections.abc import Callable
+
+from explorer import dtypes, ir, limits
+from explorer.analysis.reflection import is_device_context
+from explorer.backend.llvm import polls
+from explorer.backend.llvm.arithmetic import cast
+from explorer.backend.llvm.builder import NULL, Value, constant, llvm_type
+from explorer.backend.llvm.function import STATE, Function, dtype_of
+from explorer.errors import DiagnosticError
+from explorer.ops.packed import PACKED_PARAMS, type_code_name
+from explorer.runtime.native.convention import TYPE_CODES, State, Tensor
+
+_NUM_ARGS = PACKED_PARAMS.index("num_args")
+
+
+def argument_params(kernel: ir.Kernel) -> list[ir.Var]:
+    """The parameters of the kernel's interface that callers pass, packed or plain."""
+    return [param for param in kernel.interface.params if not is_device_context(param)]
+
+
+def plain_params(kernel: ir.Kernel) -> list[ir.Var]:
+    """The last of those, which `num_unpacked_args` left plain."""
+    params, count = argument_params(kernel), len(kernel.params) - len(PACKED_PARAMS) - 1
+    plain = params[len(params) - count :]
+    wanted = ["i64" if name == "num_args" else "ptr" for name in PACKED_PARAMS]
+    wanted += [*(dtype_of(param.type) for param in plain), "ptr"]
+    found = [dtype_of(p.type) for p in kernel.params if not isinstance(p.type, ir.BufferType)]
+    if found != wanted or len(found) != len(kernel.params):
+        hint = "`make_packed_api` writes them"
+        message = f"`{kernel.name}` does not have the parameters of a packed kernel"
+        raise DiagnosticError(message, kernel.spans, hint)
+    return plain
+
+
+def receive(f: Function) -> None:
+    """Declare a packed kernel's parameters."""
+    kinds = [*PACKED_PARAMS, *(type_code_name(p.type) for p in plain_params(f.kernel)), "handle"]
+    for param, kind in zip(f.kernel.params, kinds, strict=True):
+        f.variables[param] = value = f.parameter(param.name, dtype_of(param.type))
+        f.handles[value.text] = kind, value
+
+
+def _follow(f: Function, handle: Value, kind: str) -> Value:
+    known, record = f.handles.get(handle.text, ("", NULL))
+    if known != kind:
+        raise DiagnosticError(f"this handle does not point to the packed call's {kind}", f.spans)
+    return record
+
+
+def _read(f: Function, record: Value, index: int, dtype: str = "i64", name: str = "") -> Value:
+    """A slot that cannot change during the call, so that it need be read only once."""
+    return f.pure(f"load {llvm_type(dtype)}, {f.slot(record, index)}, align 8", dtype, name=name)
+
+
+def _slot_dtype(dtype: str) -> str:
+    return "ptr" if dtype == "ptr" else "f64" if dtype in dtypes.FLOATS else "i64"
+
+
+def _widened(f: Function, value: Value) -> Value:
+    return value if value.dtype == "ptr" else cast(f, value, _slot_dtype(value.dtype))
+
+
+def _read_scalar(f: Function, record: Value, index: int, dtype: str) -> Value:
+    value = _read(f, record, index, _slot_dtype(dtype))
+    return value if dtype == "ptr" else cast(f, value, dtype)
+
+
+def _has_type_code(f: Function, codes: Value, index: int, code: str) -> Value:
+    if not f.facts.nonnegative(f.facts.value(f.kernel.params[_NUM_ARGS]) - index - 1):
+        f.check(f.compare("sgt", f.params[_NUM_ARGS], index), f"there is no packed argument {index}")
+    if index >= len(argument_params(f.kernel)):
+        raise DiagnosticError(f"`{f.kernel.name}` has no packed argument {index}", f.spans)
+    return f.compare("eq", _read(f, _follow(f, codes, "type_codes"), index), TYPE_CODES[code])
+
+
+def _unpack(f: Function, args: Value, codes: Value, index: int, code: str, name: str) -> Value:
+    message = f"packed argument {index} does not have the type code of {code}"
+    f.check(_has_type_code(f, codes, index, code), message)
+    if code in dtypes.ALL:
+        return _read_scalar(f, _follow(f, args, "args"), index, code)
+    handle = _read(f, _follow(f, args, "args"), index, "ptr", name)
+    f.handles[handle.text] = code, handle
+    return handle
+
+
+def _tensor_data(f: Function, tensor: Value, name: str) -> Value:
+    data = _read(f, _follow(f, tensor, "tensor"), Tensor.DATA, "ptr", name)
+    f.handles[data.text] = "data", tensor
+    return data
+
+
+def _has_dtype(f: Function, tensor: Value, dtype: str) -> Value:
+    return f.compare("eq", _read(f, _follow(f, tensor, "tensor"), Tensor.DTYPE), TYPE_CODES[dtype])
+
+
+def _tensor_rank(f: Function, tensor: Value) -> Value:
+    return _read(f, _follow(f, tensor, "tensor"), Tensor.RANK)
+
+
+def _tensor_extent(f: Function, tensor: Value, axis: int, name: str = "") -> Value:
+    rank = _tensor_rank(f, tensor)
+    if not any(f.has_passed(f"icmp eq {rank}, {r}") for r in range(axis + 1, limits.RANK + 1)):
+        f.check(f.compare("sgt", rank, axis), f"the tensor has no axis {axis}")
+    return _read(f, _read(f, tensor, Tensor.EXTENTS, "ptr"), axis, name=name)
+
+
+def as_buffer(f: Function, data: Value, dtype: str, extents: list[Value]) -> Value:
+    tensor, message = _follow(f, data, "data"), "the tensor does not have the buffer's dtype and shape"
+    f.check(_has_dtype(f, tensor, dtype), message)
+    f.check(f.compare("eq", _tensor_rank(f, tensor), len(extents)), message)
+    for axis, extent in enumerate(extents):
+        if (actual := _tensor_extent(f, tensor, axis)) != extent:
+            f.check(f.compare("eq", actual, extent), message)
+    return data
+
+
+def _set_result(f: Function, result: Value, result_code: Value, value: Value) -> Value:
+    f.store(_widened(f, value), _follow(f, result, "result"))
+    code = TYPE_CODES["handle" if value.dtype == "ptr" else value.dtype]
+    f.store(constant(code), _follow(f, result_code, "result_code"))
+    return NULL
+
+
+INTRINSICS: dict[str, Callable[..., Value]] = {
+    "has_type_code": _has_type_code,
+    "has_dtype": _has_dtype,
+    "tensor_rank": _tensor_rank,
+    "set_result": _set_result,
+}
+# These also take the name of the variable that will hold their result.
+READERS: dict[str, Callable[..., Value]] = {
+    "unpack": _unpack,
+    "tensor_data": _tensor_data,
+    "tensor_extent": _tensor_extent,
+}
+
+
+# The caller's side
+
+
+def _record(f: Function, name: str, values: list[Value]) -> Value:
+    record = f.alloca(f"[{len(values)} x i64]", name)
+    for index, value in enumerate(values):
+        f.store(value, f.slot(record, index))
+    return record
+
+
+def describe_tensor(f: Function, data: Value, dtype: str, extents: list[Value]) -> Value:
+    shape = _record(f, "extents", extents)
+    return _record(f, "tensor", [data, shape, constant(len(extents)), constant(TYPE_CODES[dtype])])
+
+
+def _invoke(f: Function, callee: ir.Kernel, args: list[Value]) -> Value:
+    operands = ", ".join(map(str, [*args, STATE]))
+    return f.effect(f"call i64 @{f.output.symbols[callee.name]}({operands})", "i64")
+
+
+def call_kernel(f: Function, callee: ir.Kernel, args: list[Value]) -> Value:
+    """`args` follow the callee's interface, with each buffer as a tensor's record."""
+    given = dict(zip(callee.interface.params, args, strict=True))
+    resource = next((arg for param, arg in given.items() if is_device_context(param)), NULL)
+    plain = plain_params(callee)
+    packed = [param for param in argument_params(callee) if param not in plain]
+    slots = _record(f, "args", [_widened(f, given[param]) for param in packed])
+    codes = [constant(TYPE_CODES[type_code_name(param.type)]) for param in packed]
+    result = _record(f, "result", [constant(0), constant(TYPE_CODES["none"])])
+    fixed = [slots, _record(f, "type_codes", codes), constant(len(packed)), result, f.slot(result, 1)]
+
+    polls.count_call(f)
+    depth = f.load(place := f.slot(STATE, State.DEPTH), "i64", name="depth")
+    message = f"kernel calls are nested more than {limits.KERNEL_CALL_DEPTH:,} deep"
+    shallow = f.compare("slt", depth, limits.KERNEL_CALL_DEPTH - 1)
+    f.check(shallow, message, "is there a recursion that never ends?")
+    f.store(f.binary("add", depth, 1), place)
+    status = _invoke(f, callee, [*fixed, *(given[param] for param in plain), resource])
+    f.store(depth, place)
+    f.propagate(status)
+    if callee.interface.result_type == ir.UNIT:
+        return NULL
+    dtype = dtype_of(callee.interface.result_type)
+    value = f.load(result, _slot_dtype(dtype))
+    return value if dtype == "ptr" else cast(f, value, dtype)
+
+
+def spread_arguments(f: Function) -> None:
+    """The body of an entry for a kernel with plain parameters: it takes them from the array."""
+    kernel = f.kernel
+    for name in (*PACKED_PARAMS, "resource_handle"):
+        value = f.parameter(name, "i64" if name == "num_args" else "ptr")
+        f.handles[value.text] = name, value
+    args, codes, num_args, result, result_code, resource = f.params
+    total, plain = len(argument_params(kernel)), plain_params(kernel)
+    f.check(f.compare("eq", num_args, total), f"`{kernel.name}` takes {total} arguments")
+    count = total - len(plain)
+    values = [
+        _unpack(f, args, codes, index, type_code_name(param.type), param.name)
+        for index, param in enumerate(plain, count)
+    ]
+    fixed = [args, codes, constant(count), result, result_code]
+    f.propagate(_invoke(f, kernel, [*fixed, *values, resource]))

@@ -1,0 +1,116 @@
+"""Parallel loops. The loop moves into a function of its own, which the pool calls on ranges."""
+
+from collections.abc import Callable
+
+from explorer import ir
+from explorer.backend.llvm import polls
+from explorer.backend.llvm.builder import Value, llvm_type
+from explorer.backend.llvm.elementary import FUNCTIONS
+from explorer.backend.llvm.expressions import operand, value
+from explorer.backend.llvm.function import STATE, Function, Ramp
+from explorer.ir.dims import Dim
+
+_GUESS = 64  # rounds, for a loop whose length cannot be known beforehand
+
+
+def _jumps_out(body: ir.Body, in_inner_loop: bool = False) -> bool:
+    for statement in body:
+        match statement:
+            case ir.Return():
+                return True
+            case ir.Break() if not in_inner_loop:
+                return True
+            case ir.Branch(_, a, b) if _jumps_out(a + b, in_inner_loop):
+                return True
+            case ir.For(body=inner) | ir.While(body=inner) if _jumps_out(inner, True):
+                return True
+    return False
+
+
+def can_outline(f: Function, loop: ir.For) -> bool:
+    """A loop that shares more than buffers with its surroundings runs in order instead."""
+    if loop.kind != "parallel" or f.mask is not None or _jumps_out(loop.body):
+        return False
+    inside = list(ir.statements(loop))
+    own = {s.var for s in inside if isinstance(s, ir.Let)}
+    return all(s.var in own for s in inside if isinstance(s, ir.Assign))
+
+
+def _work(body: ir.Body, known: dict[ir.Var, Dim | None]) -> Dim:
+    """Roughly how many operations the body does, judging each inner loop by its first round."""
+
+    def estimate(expr: ir.Expr) -> Dim | None:
+        return ir.to_dim(expr, known.get)
+
+    total: Dim = 0
+    for statement in body:
+        match statement:
+            case ir.For(var, start, stop, inner):
+                known[var], last = estimate(start), estimate(stop)
+                first = known[var]
+                rounds = _GUESS if first is None or last is None else ir.dims.maximum(last - first, 0)
+                total += rounds * _work(inner, known)
+            case ir.While(_, inner):
+                total += _GUESS * _work(inner, known)
+            case ir.Branch(_, then, otherwise):
+                total += _work(then or otherwise, known)
+            case _:
+                calls = [node for node in ir.post_order(statement) if isinstance(node, ir.Call)]
+                total += 1 + sum(_cost(call) for call in calls)
+                if isinstance(statement, ir.Let):
+                    dim = estimate(statement.value)
+                    known[statement.var] = dim if dim is None or len(str(dim)) < 200 else None
+    return total
+
+
+def _cost(call: ir.Call) -> int:
+    name = ir.op_name(call)
+    if name is None or name == "call_extern":
+        return _GUESS**2
+    return 16 if name in FUNCTIONS else ir.dtype_of(call.type) != "i64"
+
+
+def outline(
+    f: Function,
+    loop: ir.For,
+    start: Value,
+    stop: Value,
+    emit_rounds: Callable[[Function, ir.For, Value, Value, str], None],
+) -> None:
+    symbol = f"{f.symbol}.{f.name(f'parallel_{loop.var.name}')}"
+    worker = Function(f.output, f.kernel, f.facts, symbol)
+    worker.spans = f.spans
+    shared = worker.parameter("variables", "ptr")
+    first, last = worker.parameter("start", "i64"), worker.parameter("stop", "i64")
+    enter, done = f.name("parallel"), f.name("parallel_done")
+    f.branch(f.compare("slt", start, stop), enter, done)
+    f.start(enter)
+    with f.maybe_run():
+        used = [var for var in ir.free_vars(loop) if var in f.variables]
+        record = _share(f, worker, used, shared)
+        known: dict[ir.Var, Dim | None] = {var: ir.dims.of(var) for var in used}
+        known[loop.var] = ir.to_dim(loop.start, known.get)
+        work = value(f, ir.from_dim(_work(loop.body, known)))
+        callee = Value(f"@{symbol}", "ptr")
+        f.propagate(f.call("explorer.parallel", "i64", callee, record, start, stop, work, STATE))
+    f.jump(done)
+    f.start(done)
+    f.cost += polls.FULL_TANK
+    emit_rounds(worker, loop, first, last, worker.name("done"))
+    worker.finish("internal ")
+
+
+def _share(f: Function, worker: Function, used: list[ir.Var], shared: Value) -> Value:
+    """Copy the variables that the loop uses into a record, which the worker reads them from."""
+    held = [operand(f, var) for var in used]
+    values = [each.start if isinstance(each, Ramp) else each for each in held]
+    layout = "{ " + ", ".join(llvm_type(v.dtype, v.lanes) for v in values) + " }"
+    record = f.alloca(layout, "variables")
+    for position, (var, each, item) in enumerate(zip(used, held, values, strict=True)):
+        if not item.is_constant:
+            field = f"i32 0, i32 {position}"
+            f.store(item, f.pure(f"getelementptr {layout}, {record}, {field}", "ptr"))
+            place = worker.pure(f"getelementptr {layout}, {shared}, {field}", "ptr")
+            item = worker.load(place, item.dtype, item.lanes, var.name)
+        worker.variables[var] = Ramp(item, each.lanes) if isinstance(each, Ramp) else item
+    return record

@@ -1,0 +1,48 @@
+"""Letting long-running code be stopped, at no cost to the hottest loops.
+
+A function has a tank of fuel. Each round of an outer loop burns what its body is estimated to
+cost, and an empty tank means a poll. An innermost loop burns nothing itself: its rounds are
+charged to the loop around it, and if it may be long, it is cut into stretches with a poll between.
+"""
+
+from explorer.backend.llvm.builder import Value, constant
+from explorer.backend.llvm.function import STATE, Function
+from explorer.runtime.native.convention import State
+
+FULL_TANK = 2**20  # operations, which is about a millisecond
+STRETCH = 2**16  # rounds
+EXTERN_COST = FULL_TANK // 16  # a C function may take any time at all
+_CALLS_PER_POLL = 256
+
+
+def poll(f: Function) -> None:
+    f.propagate(f.call("explorer.poll", "i64", STATE))
+
+
+def _poll_unless(f: Function, go_on: Value, refill: Value | None = None) -> None:
+    due, done = f.name("poll"), f.name("polled")
+    f.branch(go_on, done, due, likely=True)
+    f.start(due)
+    with f.maybe_run():
+        if refill is not None:
+            f.store(constant(FULL_TANK), refill)
+        poll(f)
+    f.jump(done)
+    f.start(done)
+
+
+def burn(f: Function, cost: int) -> None:
+    if f.fuel is None:
+        f.fuel = f.alloca("i64", "fuel")
+        f.allocas.append((f"  store i64 {FULL_TANK}, {f.fuel}", f.kernel.spans))
+    left = f.binary("sub", f.load(f.fuel, "i64"), min(cost + 1, FULL_TANK))
+    f.store(left, f.fuel)
+    _poll_unless(f, f.compare("sgt", left, 0), f.fuel)
+
+
+def count_call(f: Function) -> None:
+    """Recursion can run for years with no loop, so calls are counted across functions."""
+    place = f.slot(STATE, State.CALLS)
+    calls = f.binary("add", f.load(place, "i64"), 1)
+    f.store(calls, place)
+    _poll_unless(f, f.compare("ne", f.binary("and", calls, _CALLS_PER_POLL - 1), 0))

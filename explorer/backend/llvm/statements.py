@@ -1,0 +1,188 @@
+"""A kernel's statements: variables, branches and loops."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from explorer import ir
+from explorer.backend.llvm import arithmetic, memory, packed, parallel, polls
+from explorer.backend.llvm.builder import Value, llvm_type
+from explorer.backend.llvm.expressions import flat_index, lanes_taking, operand, side, value
+from explorer.backend.llvm.function import Cell, Function, dtype_of, lanes_of
+from explorer.errors import DiagnosticError
+
+_TYPICAL_ROUNDS = 1024  # of an innermost loop whose length is not known
+
+
+def body(f: Function, statements: ir.Body) -> None:
+    with f.facts.scope():
+        for statement in statements:
+            with f.at(statement.spans):
+                _statement(f, statement)
+            f.facts.learn(statement)
+
+
+def _statement(f: Function, statement: ir.Stmt) -> None:
+    f.cost += 1
+    match statement:
+        case ir.Let(var, initial) if var in f.facts.mutable:
+            dtype, lanes = dtype_of(var.type), lanes_of(var.type)
+            address = f.alloca(llvm_type(dtype, lanes), f"{var.name}_addr")
+            f.store(value(f, initial, lanes), address)
+            f.variables[var] = Cell(address, dtype, lanes)
+        case ir.Let(var, initial):
+            held = operand(f, initial, var.name)
+            if isinstance(held, Value):
+                held = f.vector(held, lanes_of(var.type))
+                held = f.named(held, var.name) if initial.CHILDREN else held
+            f.variables[var] = held
+        case ir.Assign(var, new):
+            _assign(f, var, new)
+        case ir.Store(buffer, indices, stored):
+            new_value = value(f, stored, lanes_of(indices[0].type) if indices else 0)
+            memory.store(f, value(f, buffer), flat_index(f, statement), new_value)
+        case ir.For():
+            start, stop = value(f, statement.start), value(f, statement.stop)
+            if parallel.can_outline(f, statement):
+                parallel.outline(f, statement, start, stop, _rounds)
+            else:
+                _for(f, statement, start, stop)
+        case ir.While():
+            _while(f, statement)
+        case ir.Branch():
+            _branch(f, statement)
+        case ir.Break() | ir.Continue() | ir.Return():
+            if isinstance(statement, ir.Return):
+                f.leave()
+            else:
+                f.jump(f.loops[-1][isinstance(statement, ir.Break)])
+            f.start(f.name("unreachable"))
+        case ir.Evaluate(call):
+            operand(f, call)
+        case ir.Assert(condition, message):
+            holds = value(f, condition)
+            if holds.lanes:
+                holds = arithmetic.invert(f, f.any(lanes_taking(f, holds, False)))
+            f.check(holds, f"assertion failed: {message}" if message else "assertion failed")
+
+
+def _assign(f: Function, var: ir.Var, new: ir.Expr) -> None:
+    cell = f.variables[var]
+    if not isinstance(cell, Cell):
+        raise DiagnosticError(f"`{var.name}` cannot be assigned to", f.spans)
+    result = value(f, new, cell.lanes)
+    if (mask := f.mask_for(cell.lanes)) is not None:
+        result = f.select(mask, result, f.load(*cell))
+    f.store(result, cell.address)
+
+
+def _branch(f: Function, branch: ir.Branch) -> None:
+    test = value(f, branch.condition)
+    if test.lanes:  # both sides may run, each for its own lanes
+        for statements, holds in ((branch.then, True), (branch.otherwise, False)):
+            if statements:
+                lanes_on = lanes_taking(f, test, holds)
+                f.branch(f.any(lanes_on), some := f.name("some_lanes"), end := f.name("end_if"))
+                _arm(f, branch, holds, lanes_on, some, end)
+                f.start(end)
+        return
+    then, end = f.name("then"), f.name("end_if")
+    otherwise = f.name("else") if branch.otherwise else end
+    f.branch(test, then, otherwise)
+    _arm(f, branch, True, test, then, end)
+    if branch.otherwise:
+        _arm(f, branch, False, test, otherwise, end)
+    f.start(end)
+
+
+def _arm(f: Function, branch: ir.Branch, holds: bool, test: Value, label: str, end: str) -> None:
+    f.start(label)
+    with side(f, branch.condition, holds, test):
+        body(f, branch.then if holds else branch.otherwise)
+    f.jump(end)
+
+
+@contextmanager
+def _loop_body(f: Function, next_round: str, done: str) -> Iterator[None]:
+    """Afterwards, `f.cost` is that of one round, and code goes at the start of the next."""
+    f.loops.append((next_round, done))
+    f.cost = 0
+    with f.maybe_run():
+        yield
+    f.loops.pop()
+    f.jump(next_round)
+    f.start(next_round)
+
+
+def _while(f: Function, loop: ir.While) -> None:
+    test, start, next_round, done = map(f.name, ("while", "while_body", "while_next", "while_done"))
+    outer_cost = f.cost
+    f.jump(test)
+    f.start(test)
+    with _loop_body(f, next_round, done):
+        f.branch(value(f, loop.condition), start, done)
+        f.start(start)
+        with f.facts.assuming(loop.condition):
+            body(f, loop.body)
+    with f.maybe_run():
+        polls.burn(f, f.cost)
+    f.jump(test)
+    f.start(done)
+    f.cost += outer_cost + _TYPICAL_ROUNDS
+
+
+def _is_innermost(loop: ir.For) -> bool:
+    if any(isinstance(inner, ir.For | ir.While) for inner in ir.statements(loop.body)):
+        return False
+    return not any(ir.op_name(node) in ("call_extern", "alloc") for node in ir.post_order(loop.body))
+
+
+def _for(f: Function, loop: ir.For, start: Value, stop: Value) -> None:
+    """The test is at the bottom, so that a round takes one jump. A guard skips an empty loop."""
+    done = f.name(f"{loop.var.name}_done")
+    if not f.facts.nonnegative(f.facts.exact(loop.stop) - f.facts.exact(loop.start) - 1):
+        f.branch(f.compare("slt", start, stop), enter := f.name(f"{loop.var.name}_enter"), done)
+        f.start(enter)
+    _rounds(f, loop, start, stop, done)
+
+
+def _rounds(f: Function, loop: ir.For, start: Value, stop: Value, done: str) -> None:
+    """The rounds from `start` to `stop`, of which there is at least one."""
+    name, outer_cost, innermost = loop.var.name, f.cost, _is_innermost(loop)
+    most = f.facts.interval(f.facts.exact(loop.stop) - f.facts.exact(loop.start))[1]
+    in_stretches = innermost and most > polls.STRETCH
+    counter = f.alloca("i64", f"{name}_addr")
+    f.store(start, counter)
+    again, next_round = f.name(f"{name}_loop"), f.name(f"{name}_next")
+    with f.maybe_run():
+        end = stop
+        if in_stretches:
+            f.jump(stretch := f.name(f"{name}_stretch"))
+            f.start(stretch)
+            first = f.load(counter, "i64")
+            end = f.binary("add", first, f.intrinsic("umin", f.binary("sub", stop, first), polls.STRETCH))
+        f.jump(again)
+        f.start(again)
+        f.variables[loop.var] = index = f.load(counter, "i64", name=name)
+        with _loop_body(f, next_round, done), f.facts.inside(loop):
+            body(f, loop.body)
+        if innermost or most * f.cost <= polls.STRETCH:
+            f.cost *= _TYPICAL_ROUNDS if in_stretches else max(most, 1)
+        else:
+            polls.burn(f, f.cost)
+        following = f.binary("add nsw", index, 1)
+        f.store(following, counter)
+        after = f.name(f"{name}_stretch_done") if in_stretches else done
+        f.branch(f.compare("ne", following, end), again, after)
+        if in_stretches:
+            f.start(after)
+            f.branch(f.compare("eq", end, stop), done, pause := f.name("poll"), likely=True)
+            f.start(pause)
+            polls.poll(f)
+            f.jump(stretch)
+    f.start(done)
+    f.cost += outer_cost
+
+
+def kernel_body(f: Function) -> None:
+    packed.receive(f)
+    body(f, f.kernel.body)

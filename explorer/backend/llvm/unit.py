@@ -1,0 +1,76 @@
+"""The unit of compilation: one kernel with the kernels that it calls, as one LLVM module."""
+
+from dataclasses import dataclass, field
+
+from explorer import ir
+from explorer.analysis.bounds import Facts
+from explorer.backend.llvm import packed, statements
+from explorer.backend.llvm.builder import LIKELY, identifier
+from explorer.backend.llvm.function import Function, Output
+from explorer.errors import PipelineError
+from explorer.ops.packed import type_code_name
+from explorer.runtime.native import Check, NativeKernel
+
+# Little-endian, with 64-bit integers and pointers. Nothing else about the CPU is decided yet.
+_DATA_LAYOUT = 'target datalayout = "e-i64:64-n8:16:32:64-S128"'
+_INLINED_LINES = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    name: str
+    symbol: str
+    target: str
+    params: tuple[str, ...]
+    lines: tuple[ir.Line, ...]
+    checks: tuple[Check, ...]
+    has_calls: bool
+    compiled: dict[bool, NativeKernel] = field(default_factory=dict)  # by whether it is optimised
+
+    @property
+    def text(self) -> str:
+        return "\n".join([line.text for line in self.lines])
+
+
+def unit_of(kernel: ir.Kernel, module: ir.Module) -> Unit:
+    names = sorted(ir.reachable(module, ir.referenced_globals(kernel)))
+    callees = [callee for name in names if isinstance(callee := module[name], ir.Kernel)]
+    return _unit(kernel, *callees)
+
+
+@ir.memoized
+def _unit(root: ir.Kernel, *others: ir.Kernel) -> Unit:
+    callees = {callee.name: callee for callee in others}
+    kernels = {root.name: root} | callees
+    supply = ir.NameSupply()
+    # The suffix keeps a kernel named `exp` or `free` apart from the C library's.
+    symbols = {
+        name: supply.fresh(identifier(str(kernel.attrs.get("global_symbol", name)))) + ".packed"
+        for name, kernel in kernels.items()
+    }
+    output = Output(callees, symbols)
+    for kernel in kernels.values():
+        if kernel.packed is None:
+            hint = "run `make_packed_api` first"
+            raise PipelineError(f"the kernel `{kernel.name}` is not packed", kernel.spans, hint)
+        f = Function(output, kernel, Facts(kernel), symbols[kernel.name])
+        statements.kernel_body(f)
+        # Inlining a small callee lets SROA undo the packing of its arguments.
+        is_leaf = not ir.referenced_globals(kernel) and len(f.lines) <= _INLINED_LINES
+        f.finish("" if kernel is root else "internal ", "alwaysinline " * (is_leaf and kernel is not root))
+    entry = symbols[root.name]
+    if packed.plain_params(root):
+        f = Function(output, root, Facts(root), entry := f"{entry}.entry")
+        packed.spread_arguments(f)
+        f.finish()
+    trailer = [*output.declarations.values(), LIKELY]
+    lines = [(_DATA_LAYOUT, ()), ("", ()), *output.lines, *((text, ()) for text in trailer)]
+    return Unit(
+        root.name,
+        entry,
+        root.attrs.get("target", "host"),
+        tuple(type_code_name(param.type) for param in packed.argument_params(root)),
+        tuple(ir.Line(text, spans, root.name) for text, spans in lines),
+        tuple(output.checks),
+        bool(callees),
+    )

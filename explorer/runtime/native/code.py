@@ -1,0 +1,89 @@
+"""Compiled kernels as data. They hold LLVM bitcode, which is not yet tied to any CPU."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from explorer.errors import FormatError, RunError
+from explorer.runtime.native.convention import TYPE_CODES
+from explorer.source import Source, Span
+
+_TABLE = "kernels.json"
+
+
+class Check(NamedTuple):
+    """What it means that a kernel returned this check's number."""
+
+    message: str
+    span: Span | None = None
+    hint: str | None = None
+    has_numbers: bool = False  # then the message has `{0}` and `{1}` where they go
+
+    def error(self, first: int, second: int) -> RunError:
+        message = self.message.format(first, second) if self.has_numbers else self.message
+        return RunError(message, self.span, self.hint)
+
+
+@dataclass(frozen=True, eq=False)
+class NativeKernel:
+    """One kernel, together with the kernels that it calls."""
+
+    name: str
+    symbol: str  # of the function that has the six packed parameters
+    bitcode: bytes
+    params: tuple[str, ...]  # the names of their type codes
+    checks: tuple[Check, ...]  # the status 1 means the first
+
+
+@dataclass(frozen=True, eq=False)
+class NativeCode:
+    kernels: tuple[NativeKernel, ...]
+
+    def to_files(self) -> dict[str, bytes]:
+        table = [
+            {
+                "name": kernel.name,
+                "symbol": kernel.symbol,
+                "params": kernel.params,
+                "checks": [[c.message, _encode(c.span), c.hint, c.has_numbers] for c in kernel.checks],
+            }
+            for kernel in self.kernels
+        ]
+        files = {f"{index}.bc": kernel.bitcode for index, kernel in enumerate(self.kernels)}
+        return {_TABLE: json.dumps(table).encode(), **files}
+
+    @staticmethod
+    def from_files(files: Mapping[str, bytes]) -> "NativeCode":
+        try:
+            table = json.loads(files[_TABLE])
+            kernels = [_decode_kernel(row, files[f"{i}.bc"]) for i, row in enumerate(table)]
+        except (KeyError, TypeError, ValueError) as error:
+            message = f"the table of native kernels is damaged: {error!r:.80}"
+            raise FormatError(message, hint="compile the program again") from None
+        return NativeCode(tuple(kernels))
+
+
+def _decode_kernel(row: dict[str, Any], bitcode: bytes) -> NativeKernel:
+    if unknown := [code for code in row["params"] if code not in TYPE_CODES]:
+        raise ValueError(f"unknown type code {unknown[0]}")
+    checks = [Check(str(text), _decode(at), hint, bool(n)) for text, at, hint, n in row["checks"]]
+    return NativeKernel(
+        str(row["name"]), str(row["symbol"]), bitcode, tuple(row["params"]), tuple(checks)
+    )
+
+
+def _encode(span: Span | None) -> list[Any] | None:
+    """A span with its own line of the source, which is all that an error shows."""
+    if span is None:
+        return None
+    place = [span.line, span.column, span.end_line, span.end_column]
+    return [span.source.line(span.line), span.source.name, *place]
+
+
+def _decode(record: list[Any] | None) -> Span | None:
+    if record is None:
+        return None
+    text, name, line, column, end_line, end_column = record
+    source = Source(str(text), str(name), int(line))
+    return Span(source, int(line), int(column), int(end_line), int(end_column))

@@ -1,0 +1,87 @@
+"""From LLVM IR to machine code in this process, with LLVM's ORC JIT."""
+
+import itertools
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib import resources
+from string import Template
+from typing import Any
+
+from llvmlite import binding
+
+from explorer.runtime import host
+from explorer.runtime.native import convention
+
+lock = threading.RLock()  # held while something that exists only once is being made
+_library_numbers = itertools.count()
+
+# Where LLVM's newer linker works, it keeps code and constants close, so they have short addresses.
+_JIT_LINK = sys.platform != "win32"
+
+
+@cache
+def host_machine(opt: int = 2) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    features = ",".join("-+"[has] + name for name, has in sorted(host.cpu_features().items()))
+    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        cpu=binding.get_host_cpu_name(),
+        features=features,
+        opt=opt,
+        reloc="pic" if _JIT_LINK else "default",
+        codemodel="small" if _JIT_LINK else "jitdefault",
+        jit=True,
+    )
+
+
+@cache
+def _engine() -> Any:
+    engine = binding.create_lljit_compiler(
+        host_machine(), use_jit_link=_JIT_LINK, suppress_errors=True
+    )
+    engine._owned = True  # never disposed of: worker threads are in its code until the very end
+    return engine
+
+
+@contextmanager
+def parsed(code: str | bytes) -> Iterator[Any]:
+    """An LLVM module of text or bitcode. Its context is its own, so it leaves nothing behind."""
+    parse = binding.parse_assembly if isinstance(code, str) else binding.parse_bitcode
+    with binding.create_context() as context, parse(code, context) as module:
+        yield module
+
+
+def retarget(module: Any, machine: Any) -> Any:
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    return module
+
+
+def link(object_code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+    """Load the code. The result gives each export's address, and unloads it when it is dropped."""
+    builder = binding.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    with lock:
+        return builder.link(_engine(), f"library{next(_library_numbers)}")
+
+
+def load_support(
+    file: str, imports: Mapping[str, int], exports: Iterable[str], **constants: object
+) -> dict[str, int]:
+    """Compile one of the `.ll` files beside this one, for good. `$NAME` in it is a constant."""
+    constants |= {f"STATE_{slot.name}": slot.value for slot in convention.State}
+    constants |= {f"TENSOR_{slot.name}": slot.value for slot in convention.Tensor}
+    constants |= {f"CODE_{name}": code for name, code in convention.TYPE_CODES.items()}
+    constants |= {"STATE_SLOTS": len(convention.State), "INTERRUPTED": convention.INTERRUPTED}
+    text = resources.files(__package__).joinpath(file).read_text(encoding="utf-8")
+    machine = host_machine(opt=0)  # the code is short, and the first kernel is waiting for it
+    with parsed(Template(text).substitute(constants)) as module:
+        library = link(machine.emit_object(retarget(module, machine)), imports, exports)
+    library.detach()
+    return {name: library[name] for name in exports}

@@ -1,0 +1,115 @@
+"""The native half of the runtime: `support.ll` and `pool.ll`, each compiled at its first use."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from explorer import dtypes, limits
+from explorer.runtime.native import jit
+from explorer.runtime.native.convention import MAX_ELEMENTS, TYPE_CODES, State
+
+MAX_WORKERS = 255
+_WORKER_SLOTS = 32  # a whole number of cache lines, so that workers do not disturb each other
+_FASTCALL = 0x80  # Python's METH_FASTCALL: the arguments come as an array, with no tuple
+_poll = limits.poll  # native code has its address, so it must stay alive
+
+
+@cache
+def helpers() -> dict[str, int]:
+    """The addresses of the functions in `support.ll`. Hold `jit.lock`."""
+    names = {np.dtype(char).num: dtypes.from_numpy(np.dtype(char)) for char in "?bBhHiIlLqQfd"}
+    codes = [TYPE_CODES[names.get(number) or "none"] for number in range(max(names) + 1)]
+    return jit.load_support(
+        "support.ll",
+        {},
+        ("explorer.call", "explorer.poll", "explorer.reserve", "explorer.release"),
+        DTYPE_COUNT=len(codes),
+        DTYPE_CODES=", ".join(f"i8 {code}" for code in codes),
+        HEADER=object.__basicsize__,
+        NONE=id(None),
+        NDARRAY=id(np.ndarray),
+        POLL=id(_poll),
+        POLL_MILLISECONDS=20,
+        MAX_ELEMENTS=MAX_ELEMENTS,
+        SCRATCH_BYTES=limits.ALLOCATION_BYTES,
+    )
+
+
+@cache
+def pool() -> dict[str, int]:
+    """The addresses of the functions and tables in `pool.ll`. Hold `jit.lock`."""
+    addresses = jit.load_support(
+        "pool.ll",
+        {"explorer.poll": helpers()["explorer.poll"]},
+        ("explorer.parallel", "explorer.work", "explorer.pool", "explorer.workers"),
+        MAX_WORKERS=MAX_WORKERS,
+        PADDING=_WORKER_SLOTS - 3 - len(State),
+        WORTHWHILE=30_000.0,  # operations: less is done before a second thread could start
+        SHARES_PER_THREAD=4,
+        SPINS=100_000,  # about a tenth of a millisecond
+    )
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_forget_workers)
+    return addresses
+
+
+def _slots(name: str, count: int) -> Any:
+    return (ctypes.c_int64 * count).from_address(pool()[name])
+
+
+def _forget_workers() -> None:
+    """A forked process has none of its parent's threads."""
+    for name, count in (("explorer.pool", 3), ("explorer.workers", MAX_WORKERS * _WORKER_SLOTS)):
+        ctypes.memset(_slots(name, count), 0, count * 8)
+
+
+def _python(name: str, result: Any, *params: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
+
+
+def _held_lock() -> int:
+    lock: int = _python("PyThread_allocate_lock", ctypes.c_void_p)()
+    _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
+    return lock
+
+
+def start_workers(count: int) -> None:
+    """See that the pool has this many workers. Hold `jit.lock`."""
+    header = _slots("explorer.pool", 3)
+    workers = _slots("explorer.workers", MAX_WORKERS * _WORKER_SLOTS)
+    header[2] = header[2] or _held_lock()
+    work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(pool()["explorer.work"])
+    for index in range(header[1], min(count, MAX_WORKERS)):
+        workers[index * _WORKER_SLOTS + 1] = _held_lock()
+        address = ctypes.addressof(workers) + index * _WORKER_SLOTS * 8
+        name = f"explorer-worker-{index}"
+        threading.Thread(target=work, args=(address,), name=name, daemon=True).start()
+        header[1] = index + 1
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@cache
+def _method() -> _MethodDef:
+    method = _MethodDef(b"kernel", helpers()["explorer.call"], _FASTCALL, None)
+    _python("Py_IncRef", None, ctypes.py_object)(method)  # built-ins may outlive this module
+    return method
+
+
+def builtin(address: int, codes: bytes, threads: int, fail: Callable[..., None]) -> Any:
+    """A Python function that packs its arguments and calls a kernel, all in native code."""
+    pointer, value = ctypes.c_void_p, ctypes.py_object
+    new = _python("PyCFunction_NewEx", value, pointer, value, pointer)
+    return new(ctypes.addressof(_method()), (address, codes, threads, fail), None)
