@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from explorer import ir
 from explorer.analysis.reflection import is_device_context
 from explorer.errors import RunError
 from explorer.ops.packed import PACKED_PARAMS, Address, type_code_name
 from explorer.runtime.values import Value
-
-import numpy as np
 
 
 def call_packed_kernel(
