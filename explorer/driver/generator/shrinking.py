@@ -80,8 +80,10 @@ def _put(items: list[Any], at: int, *new: Any) -> list[Any]:
     return [*items[:at], *new, *items[at + 1 :]]
 
 
-def _functions(tree: ast.AST) -> list[ast.FunctionDef]:
-    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+def _functions(tree: ast.Module) -> list[ast.FunctionDef]:
+    """The entry first, since most goes with what is cut from it."""
+    nodes = (node for definition in tree.body[::-1] for node in ast.walk(definition))
+    return [node for node in nodes if isinstance(node, ast.FunctionDef)]
 
 
 def _drop_annotations(tree: ast.Module) -> Iterator[list[Edit]]:
@@ -100,7 +102,7 @@ def _drop_annotations(tree: ast.Module) -> Iterator[list[Edit]]:
 
 def _return_early(tree: ast.Module) -> Iterator[list[Edit]]:
     """Stop after a statement, and give back what it made."""
-    for function in _functions(tree)[::-1]:
+    for function in _functions(tree):
         for at, statement in enumerate(function.body):
             values = [statement.value] if isinstance(statement, ast.Assign) else []
             for value in values:
@@ -184,8 +186,8 @@ def _drop_parameters(tree: ast.Module) -> Iterator[list[Edit]]:
 _FAMILIES = (
     _drop_annotations,
     _return_early,
-    _drop_items,
     _drop_statements,
+    _drop_items,
     _drop_parameters,
     _open_blocks,
     _use_operands,

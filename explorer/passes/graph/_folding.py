@@ -26,7 +26,7 @@ def fold(call: ir.Call) -> ir.Constant | str | None:
         operator.evaluate is None
         or operator.effect not in (ops.Effect.NONE, ops.Effect.FAILS)
         or not isinstance(type, ir.TensorType)
-        or any(True for _ in attr_dims((type, *call.attrs.values())))
+        or (call.attrs and any(True for _ in attr_dims(tuple(call.attrs.values()))))
     ):
         return None
     elements = math.prod(dim for dim in type.shape if isinstance(dim, int))

@@ -7,7 +7,7 @@ from explorer.passes.remarks import collecting, record
 
 
 @module_pass(level="graph")
-def partial_evaluate(module: ir.Module, *, steps: int = 5000, growth: int = 200) -> ir.Module:
+def partial_evaluate(module: ir.Module, *, steps: int = 2000, growth: int = 200) -> ir.Module:
     """Run now all that can be run now, and leave a program for the rest.
 
     Before:

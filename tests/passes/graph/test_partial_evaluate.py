@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer import ir
+from explorer import ir, limits
 from tests.passes.graph.optimising import after, becomes, gives, remarks, stays
 
 REDUCE = ("differentiate", "partial_evaluate", "dce")
@@ -422,10 +422,11 @@ def test_an_arm_that_a_known_size_would_make_ill_typed():
         gives(after(source, name), [np.ones(1, np.float32), False], 0)
 
 
-def test_a_long_known_list():
+def test_a_list_that_is_longer_than_the_stack_is_deep(monkeypatch):
+    monkeypatch.setattr(limits, "NESTING", 10)  # so Python keeps its usual recursion limit
     lines = ["def main(x: i64):", "    xs = Cons(x, Nil())"]
-    lines += [f"    xs = Cons({i}, xs)" for i in range(3000)]
+    lines += [f"    xs = Cons({i}, xs)" for i in range(1200)]
     lines.append("    return map(lambda a: a + 1, xs)")
     module = ex.passes.dce(ex.passes.partial_evaluate(ex.parse("\n".join(lines))))
     assert list(module.functions) == ["main"]
-    assert ex.interpret(module)(-1) == list(range(3000, -1, -1))
+    assert ex.interpret(module)(-1) == list(range(1200, -1, -1))

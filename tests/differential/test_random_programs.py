@@ -1,0 +1,26 @@
+"""The quick share of the campaign. For a long one: `python -m tests.differential.campaign`."""
+
+import pytest
+
+import explorer as ex
+from explorer import ir
+from tests.differential import campaign
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_every_stage_agrees_with_numpy(seed):
+    failure = campaign.failure_of(campaign.program_for(seed), seed, campaign.pipeline_for(seed))
+    assert failure is None, f"{campaign.program_for(seed)}\n{failure}"
+
+
+def test_a_planted_bug_is_found_named_and_shrunk(monkeypatch):
+    @ex.rewrite
+    def swap_operands(node):
+        return ir.evolve(node, args=node.args[::-1]) if ir.op_name(node) == "subtract" else None
+
+    wrong = ex.default_pipeline().only().insert_after("to_anf", swap_operands)
+    monkeypatch.setattr(campaign, "pipeline_for", lambda seed: wrong)
+    seed = next(seed for seed in range(20) if campaign.try_seed(seed)[1])
+    report = campaign.report(seed, seconds=5)
+    assert "swap_operands: it" in report
+    assert " - " in report
