@@ -27,7 +27,7 @@ from explorer.notebook.workbench import Round, Setup, Workbench
 from explorer.passes.pipeline import FIXED_STEPS, Pipeline
 from explorer.schedule import Schedule
 from explorer.views.code import Json
-from explorer.views.rendering import prose, render
+from explorer.views.rendering import plural, prose, render
 from explorer.views.static_forms import steps_html
 from explorer.views.steps import schedule_steps
 
@@ -232,9 +232,17 @@ class Explorer(Frame):
         known = shown.rows if shown else {}
 
         def row(name: str, level: str) -> Json:
-            return {"name": name, "label": name, "enabled": True, **known.get(name, {}), "level": level}
+            return {
+                "name": name,
+                "label": name,
+                "enabled": True,
+                **known.get(name, {}),
+                "level": level,
+            }
 
-        rows = [row(step.name, step.level) for step in self._bench.earlier] or [row("parse", "source")]
+        rows = [row(step.name, step.level) for step in self._bench.earlier] or [
+            row("parse", "source")
+        ]
         level = "graph"
         for name, step in order.entries:
             level = step.level or level
@@ -278,7 +286,8 @@ def _by_name(module: ir.Module, args: Sequence[Any]) -> dict[str, Any]:
     names = [param.name for param in inputs.parameters(module)]
     if args and len(args) != len(names):
         raise ArgumentError(
-            f"`{module.entry}` takes {len(names)} inputs ({', '.join(names)}), but got {len(args)}",
+            f"`{module.entry}` takes {plural(len(names), 'input')} ({', '.join(names)}),"
+            f" but got {len(args)}",
             hint="give all of them, or none to have seeded ones made",
         )
     return dict(zip(names, args, strict=False))

@@ -137,7 +137,7 @@ class Workbench:
             if len(self._kept) > KEPT_COMPILATIONS:
                 self._kept.popitem(last=False)
             self._adopt(round, made)
-            self._report(round, "Making native code", urgent=True)
+            self._report(round, "Running", urgent=True)
 
     def _adopt(self, round: Round, compilation: Compilation) -> None:
         self._kept.move_to_end(_key(round.setup))
@@ -151,9 +151,6 @@ class Workbench:
         try:
             inputs = round.inputs()
             deadline = None if round.stage else UNASKED_RUN_SECONDS
-            if round.stage is None and compilation.trace.error is None:
-                _ = compilation.trace.executable
-                self._report(round, "Running")
             outcome = compilation.run(round.stage, inputs, deadline)
         except Stopped:
             raise

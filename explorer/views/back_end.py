@@ -1,5 +1,7 @@
 """The back end's extra views: LLVM's own passes, control-flow graphs, targets and registers."""
 
+from itertools import pairwise
+
 from explorer import ir
 from explorer.backend.bytecode import Program
 from explorer.errors import ArgumentError
@@ -12,14 +14,25 @@ from explorer.views.rendering import error_html, render
 from explorer.views.steps import PlainStep, StepLike
 
 LEVEL = "back end"
+TARGETS = (
+    ("", "This machine"),
+    ("x86-64", "x86-64"),
+    ("aarch64", "AArch64"),
+    ("riscv64", "RISC-V"),
+    ("wasm32", "WebAssembly"),
+)
 
 
 def inner_steps(step: StepLike) -> list[PlainStep]:
-    return []
+    """LLVM's own passes, for the step that runs them."""
+    from explorer.backend import llvm
 
-
-def targets() -> list[tuple[str, str]]:
-    return []
+    if step.name != "optimize_llvm":
+        return []
+    return [
+        PlainStep(f"{step.name}/{new.name}", LEVEL, new.doc, listings=(old.listing, new.listing))
+        for old, new in pairwise(llvm.llvm_steps(step.artifact))
+    ]
 
 
 def assembly(optimized: StepLike, target: str) -> ir.Listing:

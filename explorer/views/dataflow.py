@@ -14,6 +14,8 @@ class Cluster:
     kind: str  # "dataflow", "fused", "arm" or "function"
     title: str
     parent: "Cluster | None"
+    function: str = ""  # the name of a fused one
+    mark: str = "same"
 
 
 @dataclass(eq=False)
@@ -112,7 +114,7 @@ class _Reader:
                 "constant", repr(arg), [], ()
             )
         outer = self.cluster
-        self.cluster = Cluster("fused", function.name, outer)
+        self.cluster = Cluster("fused", "fused", outer, function.name)
         self.block(function.body)
         self.cluster = outer
         if result := self.producers.get(function.body.result):
@@ -168,6 +170,15 @@ def _describe(value: ir.Expr) -> tuple[str, list[ir.Expr]]:
     return ("constant" if isinstance(value, ir.Constant) else "copy"), [value]
 
 
+def _clusters(boxes: list[Box]) -> list[Cluster]:
+    found: dict[Cluster, None] = {}
+    for box in boxes:
+        cluster = box.cluster
+        while cluster is not None and cluster not in found:
+            found[cluster], cluster = None, cluster.parent
+    return list(found)
+
+
 def mark_changes(boxes: list[Box], earlier: list[Box]) -> list[Box]:
     """Mark `boxes` as added or changed, and put among them those of `earlier` that are gone.
 
@@ -196,6 +207,14 @@ def mark_changes(boxes: list[Box], earlier: list[Box]) -> list[Box]:
             box.mark = "added"
             continue
         was[box], became[old] = old, box
+
+    old_clusters = {(each.kind, each.function) for each in _clusters(earlier)}
+    for cluster in _clusters(boxes):
+        if (
+            cluster.kind in ("fused", "dataflow")
+            and (cluster.kind, cluster.function) not in old_clusters
+        ):
+            cluster.mark = "added"
 
     # A removed box goes after the box that it followed.
     following: dict[Box | None, list[Box]] = defaultdict(list)

@@ -117,6 +117,9 @@ def _frame(
         _frame(cluster.parent, frames)
         frames[cluster] = graphviz.Digraph(f"cluster_{len(frames)}")
         look = _CLUSTER_STYLES.get(cluster.kind, {"style": "rounded", "color": "#6e7781"})
-        title = label(shorten(cluster.title, 44))
-        frames[cluster].attr(label=title, fontsize="10", **look, **{"class": cluster.kind})
+        look = look | {"class": f"{cluster.kind} {cluster.mark}"}
+        if cluster.function:
+            look["tooltip"] = label(cluster.function)
+        title = label(SIGNS[cluster.mark] + shorten(cluster.title, 44))
+        frames[cluster].attr(label=title, fontsize="10", **look)
     return frames[cluster]

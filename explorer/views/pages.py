@@ -145,7 +145,7 @@ class Pages:
             ],
             "function": function,
             "offersAll": length <= WHOLE_AT_MOST,
-            "targets": back_end.targets() if step == "emit_assembly" else [],
+            "targets": back_end.TARGETS if step == "emit_assembly" else [],
             "target": target or "",
             "sides": self.sides(found),
             "width": _usual_width(shown),
@@ -184,7 +184,7 @@ class Pages:
 
     def _remarks(self, step: StepLike) -> list[Json]:
         remarks = []
-        for remark in step.remarks[:MOST_REMARKS]:
+        for remark in sorted(step.remarks, key=lambda each: not each.applied)[:MOST_REMARKS]:
             keys = link_keys(remark.spans, self.source)
             remarks.append(
                 {

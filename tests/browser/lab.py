@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 90  # seconds; it is only ever used up when something is wrong
+WINDOW = {"width": 1400, "height": 1100}
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -114,7 +115,7 @@ class Notebook:
         }
         (folder / self.NAME).write_text(json.dumps(empty))
         context = browser.new_context(
-            viewport={"width": 1400, "height": 1100},
+            viewport=WINDOW,
             device_scale_factor=scale,
             permissions=["clipboard-read", "clipboard-write"],
         )

@@ -4,6 +4,7 @@ import { h, plural, reveal } from "./dom.js";
 
 const CONTEXT = 3;
 const PAGE = 400; // rows that are drawn at first, and that one click on a fold adds
+const DEEP = " ".repeat(16); // code that is indented this far gets narrower indents
 const SIGNS = { same: " ", added: "+", removed: "−" };
 
 export class CodeView {
@@ -27,6 +28,7 @@ export class CodeView {
     if (!keepPlace) this.opened = [];
     Object.assign(this, { code, split, pick, current, cursor: null });
     this.element.dataset.language = code.language;
+    this.element.classList.toggle("xp-deep", code.rows.some((row) => row.new?.startsWith(DEEP)));
     this.draw();
     if (keepPlace) this.element.scrollTop = top;
     else this.goToFirst();
@@ -146,11 +148,11 @@ export class CodeView {
       (this.code.links[link] ? " xp-has-link" : "") +
       (row.indentOnly ? " xp-faint" : "") +
       (index === this.current ? " xp-current" : "");
-    const indent = /^ */.exec(html)[0].length;
+    const indent = /^ */.exec(html)[0];
     return (
       `<div class="xp-line xp-${kind}${state}" data-row="${side}${index}" data-link="${link}">` +
       `<i data-text="${number}"></i><b data-text="${index === this.current ? "▶" : SIGNS[kind]}"></b>` +
-      `<code style="--indent:${indent}ch">${html}</code></div>`
+      `<code style="--indent:${indent.length}ch"><s>${indent}</s>${html.slice(indent.length)}</code></div>`
     );
   }
 

@@ -1,5 +1,6 @@
 // The exported page: the same viewer, with every answer worked out in advance.
 
+import { Player } from "./player.js";
 import { Viewer } from "./viewer.js";
 
 async function unpack(base64) {
@@ -18,6 +19,11 @@ function lookUp(what, { step = "", function: name = null, start = null }) {
   return start === null && found !== undefined ? answers[found] : { problem: missing };
 }
 
-const viewer = new Viewer({ ask: async (what, details) => lookUp(what, details), select() {} });
-document.getElementById("xp-page").replaceChildren(viewer.element);
+const viewer = new Viewer({
+  ask: async (what, details) => (what === "hide" ? player.update() : lookUp(what, details)),
+  select: () => player.update(),
+});
+const player = new Player(viewer);
+document.getElementById("xp-page").replaceChildren(viewer.element, player.element);
 viewer.update({ outline, progress, step });
+player.update();

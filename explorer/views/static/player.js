@@ -1,0 +1,35 @@
+// Play and the step slider, for a page that has no ipywidgets to give them.
+
+import { button, h } from "./dom.js";
+
+const PLAY_INTERVAL = 1500; // milliseconds on each step
+
+export class Player {
+  constructor(viewer) {
+    this.viewer = viewer;
+    this.play = button("Play", () => this.setPlaying(!this.timer));
+    const oninput = () => this.go(this.slider.valueAsNumber);
+    this.slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput });
+    this.element = h("div.xp.xp-player", {}, this.play, this.slider);
+  }
+
+  /** Follow the viewer, whose step or list of steps has changed. */
+  update() {
+    const rows = this.viewer.rows();
+    this.slider.max = rows.length - 1;
+    this.slider.value = rows.findIndex((row) => row.name === this.viewer.step);
+  }
+
+  go(position) {
+    const row = this.viewer.rows()[position];
+    if (row) this.viewer.select(row.name);
+    else this.setPlaying(false);
+  }
+
+  setPlaying(playing) {
+    clearInterval(this.timer);
+    const advance = () => this.go(this.slider.valueAsNumber + 1);
+    this.timer = playing ? setInterval(advance, PLAY_INTERVAL) : null;
+    this.play.textContent = playing ? "Pause" : "Play";
+  }
+}

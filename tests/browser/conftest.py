@@ -1,0 +1,56 @@
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.browser import lab
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.xdist_group("browser"))
+
+
+@pytest.fixture(scope="package")
+def session():
+    """One JupyterLab, one page and one kernel for all the tests."""
+    missing = "Chromium is not on PATH" if lab.find_chromium() is None else None
+    if importlib.util.find_spec("playwright") is None:
+        missing = "Playwright is not installed"
+    if missing and os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(f"{missing}, and CI may not skip the browser tests")
+    if missing:
+        pytest.skip(missing)
+    with lab.notebook() as notebook:
+        notebook.python(
+            "%load_ext explorer\nimport numpy as np, explorer as ex\nfrom explorer import ir"
+        )
+        yield notebook
+
+
+@pytest.fixture
+def notebook(session):
+    """Every test also holds the page to raising and logging no error."""
+    session.errors.clear()
+    yield session
+    errors = list(session.errors)
+    session.set_cells("")
+    session.python("import ipywidgets; ipywidgets.Widget.close_all()")
+    session.page.set_viewport_size(lab.WINDOW)
+    assert errors == []
+
+
+@pytest.fixture
+def explore(notebook):
+    """Runs a cell that shows the explorer `w` for a program, and gives its parts."""
+
+    def run(program, more="", before=""):
+        notebook.run(f"{before}\nw = ex.explore({program!r}{more})\nw")
+        explorer = lab.Explorer(notebook.page)
+        explorer.shows(step="parse")
+        return explorer
+
+    return run

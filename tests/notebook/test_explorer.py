@@ -1,0 +1,149 @@
+"""The widget from Python, with no browser."""
+
+import threading
+
+import numpy as np
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import explorer as ex
+from explorer.notebook.inputs import make_inputs
+from explorer.notebook.pipeline_text import as_python
+
+SQUARE = "def main(n: i64):\n    unused = n + 1\n    return n * n\n"
+
+
+@pytest.fixture
+def explore():
+    made = []
+    yield lambda *args, **options: made.append(ex.explore(*args, **options)) or made[-1]
+    for widget in made:
+        widget.close()
+
+
+def test_disabling_a_pass_recompiles_and_reruns(explore):
+    widget = explore(SQUARE, 7)
+    first = widget.trace
+    assert (widget.step, widget.disabled, widget.result) == ("parse", (), 49)
+    widget.step = "dce"
+    widget.disabled = ("dce",)
+    assert "dce" not in widget.trace and "dce.2" not in widget.trace
+    assert (widget.step, widget.result) == ("dce", 49)
+    widget.disabled = ()
+    assert widget.trace is first
+
+
+def test_bad_settings_are_refused_and_change_nothing(explore):
+    widget = explore(SQUARE)
+    with pytest.raises(ex.PipelineError, match="required"):
+        widget.disabled = ("to_anf",)
+    with pytest.raises(ex.PipelineError, match="did you mean `fuse_ops`"):
+        widget.disabled = ("fuse_op",)
+    with pytest.raises(ex.ArgumentError, match="did you mean `simplify`"):
+        widget.step = "simplfy"
+    assert (widget.step, widget.disabled) == ("parse", ())
+    with pytest.raises(ex.ArgumentError, match=r"takes 1 input \(n\), but got 2"):
+        ex.explore(SQUARE, 1, 2)
+    with pytest.raises(ex.ArgumentError, match="two traces"):
+        ex.compare(SQUARE, SQUARE)
+
+
+def test_a_slow_compilation_does_not_overwrite_a_later_one(explore):
+    entered, release = threading.Event(), threading.Event()
+
+    @ex.module_pass
+    def stuck(module):
+        entered.set()
+        release.wait(60)
+        return module
+
+    widget = explore(SQUARE, 3, pipeline=ex.default_pipeline().insert_after("dce", stuck))
+    assert entered.wait(60)
+    widget.disabled = ("stuck",)
+    assert widget.result == 9
+    release.set()
+    widget.wait()
+    assert "stuck" not in widget.trace
+
+
+def test_a_pass_that_raises_ends_the_trace_and_can_be_switched_off(explore):
+    @ex.module_pass
+    def broken(module):
+        raise ZeroDivisionError("oops")
+
+    widget = explore(SQUARE, 3, pipeline=ex.default_pipeline().insert_after("dce", broken))
+    with pytest.raises(ZeroDivisionError):
+        _ = widget.result
+    assert "oops" in widget._repr_mimebundle_()["text/html"]
+    widget.disabled = ("broken",)
+    assert widget.result == 9
+
+
+def test_a_kernel_never_writes_to_the_callers_arrays(explore):
+    array = np.zeros(4, "f4")
+    explore("@kernel\ndef bump(A: f32[4]):\n    A[0] += 1.0\n", array).wait()
+    assert not array.any()
+
+
+def test_closing_closes_every_widget_and_stops_an_endless_run():
+    open_before, threads_before = set(_instances), set(threading.enumerate())
+    widget = ex.explore(
+        "def main(n: i64):\n    while n != 0:\n        n = n | 1\n    return n\n", 1
+    )
+    comparison = ex.compare(ex.trace(SQUARE), ex.trace(SQUARE))
+    assert widget.trace.error is None and len(set(_instances) - open_before) > 10
+    for each in (widget, comparison):
+        each.close()
+        each.wait()
+    assert set(_instances) == open_before
+    assert not [t for t in set(threading.enumerate()) - threads_before if t.name == "explorer"]
+
+
+def test_two_explorers_share_nothing(explore):
+    module = ex.parse(SQUARE)
+    first, second = explore(module, 2), explore(module, 3)
+    first.disabled, first.step = ("dce",), "cse"
+    first.close()
+    assert (second.step, second.disabled, second.result) == ("parse", (), 9)
+    assert "dce" in second.trace
+
+
+def test_a_comparison_opens_where_the_pipelines_part():
+    plain = ex.default_pipeline().without("dce.1")
+    comparison = ex.compare(ex.trace(SQUARE), ex.trace(SQUARE, plain))
+    assert comparison.step == "dce"
+    assert "unused" in comparison._repr_mimebundle_()["text/html"]
+    comparison.close()
+
+
+def test_typed_inputs_settle_the_shapes_of_seeded_ones():
+    module = ex.parse("def main(x: f32[n], y: f32[n, k], z: i32[k]):\n    return x\n")
+    x, y, z = make_inputs(
+        module, {}, {"x": "data", "k": "2", "z": "5"}, {"data": [1, 2, 3, 4, 5, 6, 7]}
+    )
+    assert (len(x), y.shape, z.tolist(), z.dtype) == (7, (7, 2), [5, 5], np.int32)
+    with pytest.raises(ex.ArgumentError, match="cannot read"):
+        make_inputs(module, {}, {"x": "__import__('os').getcwd()"}, {})
+    with pytest.raises(ex.ArgumentError, match="whole number"):
+        make_inputs(module, {}, {"n": "-1"}, {})
+
+
+@ex.module_pass
+def mine(module):
+    return module
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ex.default_pipeline()",
+        'ex.default_pipeline().without("cse.1", "dce")',
+        'ex.default_pipeline().insert_after("dce", mine)',
+        'ex.default_pipeline().insert_before("to_anf", mine)',
+        'ex.default_pipeline().move("dce", after="inline")',
+        'ex.default_pipeline().move("fold_constants", after="dce.2")',
+        'ex.default_pipeline().replace("lambda_lift", mine)',
+    ],
+)
+def test_a_pipeline_is_copied_out_as_the_python_that_made_it(text):
+    assert as_python(eval(text)) == text
