@@ -266,7 +266,7 @@ class ProgramAliases:
         self.summaries: dict[ir.Function, Summary] = defaultdict(Summary)
         self.functions: dict[ir.Function, Aliases] = {}
         callers: dict[ir.Function, dict[ir.Function, None]] = defaultdict(dict)
-        work = deque(node for node in nodes if type(node) is ir.Function)
+        work = deque(dict.fromkeys(node for node in nodes if type(node) is ir.Function))
         waiting = set(work)
         while work:
             waiting.remove(function := work.popleft())

@@ -28,7 +28,8 @@ from explorer.interpreter.environment import (
 )
 from explorer.interpreter.kernels import Kernels
 from explorer.runtime.allocator import Allocator
-from explorer.runtime.values import Closure, Value, Variant, make_tuple
+from explorer.runtime.values import Closure, Value, Variant, make_tuple, show
+from explorer.source import Spans
 
 
 class Step(NamedTuple):
@@ -134,9 +135,11 @@ class Interpreter:
                         frame.env.pop(var, None)
                     frame.position += 1
         except ExplorerError as error:
-            raise error.locate(step and (step.binding.value.spans or step.binding.spans))  # noqa: B904
-        except MemoryError:
-            raise RunError("the system is out of memory", step and step.binding.spans) from None
+            error.locate(_place_of(step))
+            raise
+        except (MemoryError, TypeError, ValueError, LookupError, AttributeError) as cause:
+            # Types rule out all but the first, unless an `Any` was called with wrong arguments.
+            raise RunError(f"this step failed: {cause!r:.200}", _place_of(step)) from cause
         finally:
             waiting.clear()  # a traceback would keep every frame alive
 
@@ -216,11 +219,13 @@ class Interpreter:
         return self._atom(binding.value)
 
     def _closure(self, function: ir.Function, own: ir.Var) -> Code:
-        free = [var for var in ir.free_vars(function) if var is not own]
+        used = ir.free_vars(function)
+        free, is_recursive = [var for var in used if var is not own], own in used
 
         def make(env: Env) -> Value:
             closure = FunctionValue(self, function, {var: env[var] for var in free})
-            closure.captured[own] = closure  # so that it can call itself
+            if is_recursive:
+                closure.captured[own] = closure
             return closure
 
         return make
@@ -232,6 +237,8 @@ class Interpreter:
             closure = function(env)
             if type(closure) is FunctionValue and closure.interpreter is self:
                 return closure.enter(values(env))
+            if not isinstance(closure, Closure):
+                raise RunError(f"`{callee}` is not a function: it is {show(closure, 60)}")
             if isinstance(closure, tape.Gradient):
                 return closure.apply(values(env))
             return closure.apply(tape.constants(values(env), f"`{callee}`"))
@@ -248,6 +255,10 @@ class Interpreter:
             return lambda env: shortcut(*values(env))
         attrs = attributes(call)
         return lambda env: tape.apply_operator(name, values(env), attrs(env))
+
+
+def _place_of(step: Step | None) -> Spans:
+    return (step.binding.value.spans or step.binding.spans) if step else ()
 
 
 def _is_whole_number(atom: ir.Expr) -> bool:

@@ -29,6 +29,7 @@ from explorer.interpreter.environment import (
     meaning,
 )
 from explorer.interpreter.extern import call_extern
+from explorer.interpreter.packed import call_packed_kernel
 from explorer.runtime.allocator import Allocator
 from explorer.runtime.values import Value
 
@@ -80,8 +81,6 @@ class Kernels:
         limits.poll()
         if kernel.packed is None:
             return self._run(kernel, depth, args)
-        from explorer.interpreter.packed import call_packed_kernel
-
         return call_packed_kernel(kernel, args, lambda raw: self._run(kernel, depth, raw))
 
     def _run(self, kernel: ir.Kernel, depth: int, args: Sequence[Value]) -> Value:

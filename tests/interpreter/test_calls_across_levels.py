@@ -165,3 +165,18 @@ def main(x: f32[n]):
     return invoke_pure_closure(f, (invoke_closure(f, (x,), returns=f32[n]),), returns=f32[n])
 """)
     assert program(X).tolist() == ((X * X + 1) * X + 1).tolist()
+
+
+def test_invoking_an_opaque_value_wrongly_is_an_error(engine):
+    program = engine("""
+def pair():
+    def add(a: f32, b: f32):
+        return a + b
+    return add
+
+def main(f: Any):
+    return invoke_closure(f, (f32(1.0),), returns=f32)
+""")
+    for wrong in (3, program["pair"]()):
+        with pytest.raises(ex.RunError):
+            program(wrong)
