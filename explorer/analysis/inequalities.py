@@ -121,6 +121,13 @@ class Inequalities:
         fact = _tighten(fact)
         atom = self._youngest(fact)
         factor, rest = _split(fact, atom)
+        if isinstance(atom, Apply) and isinstance(factor, int):
+            # What bounds a quotient or a minimum from below bounds its operands, which are older.
+            if atom.op == ("minimum" if factor > 0 else "maximum"):
+                for side in atom.operands:
+                    self.assume(factor * side + rest)
+            elif atom.op == "floor_divide" and isinstance(atom.right, int) and min(atom.right, factor) > 0:
+                self.assume(factor * atom.left + atom.right * rest)
         if factor == 1:
             self.confine(atom, low=-self.interval(rest)[1])
         elif factor == -1:

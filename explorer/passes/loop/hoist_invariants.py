@@ -1,0 +1,195 @@
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from explorer import ir, ops
+from explorer.analysis.bounds import Facts, assigned_vars
+from explorer.ir import dims
+from explorer.passes.base import function_pass
+from explorer.passes.loop._sums import Sums, has_effects, structure
+from explorer.passes.remarks import brief, remark
+
+_NEVER = 2**31  # the depth of what cannot move at all
+
+
+@function_pass(on=ir.Kernel, level="loop")
+def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
+    """Compute what does not change from round to round once, before the loop.
+
+    Before:
+        @kernel
+        def scale(A: f32[m, n], s: f32[m], k: f32):
+            for i, j in grid(m, n):
+                A.flat[i * n + j] *= s.flat[i] + sqrt(k)
+
+    After:
+        @kernel
+        def scale(A: f32[m, n], s: f32[m], k: f32):
+            t0 = sqrt(k)
+            for i in range(m):
+                A_start = i * n
+                s_value = s.flat[i]
+                for j in range(n):
+                    A.flat[A_start + j] *= s_value + t0
+
+    Arithmetic never fails, so it does no harm if the loop then has no rounds. A load moves only
+    if it is proved within bounds even then, and the loop does not write its buffer.
+    """
+    names = ir.NameSupply(var.name for var in ir.bound_vars(kernel))
+    hoister = _Hoister(assigned_vars(kernel), names)
+    moved: ir.Kernel = hoister.visit(kernel)
+    if hoister.has_invariant_loads and not any(map(_is_alias, ir.statements(kernel))):
+        facts = Facts(moved)
+        moved = facts.transform(moved, partial(_hoist_loads, facts=facts, names=names))
+    if moved is kernel:
+        remark("hoist", "no loop repeats a computation that could move out", kernel, applied=False)
+    return moved
+
+
+def _is_alias(statement: ir.Stmt) -> bool:
+    """Does it give a buffer a second name, so that a store could hide?"""
+    is_buffer = isinstance(statement, ir.Let) and isinstance(statement.var.type, ir.BufferType)
+    return is_buffer and ir.op_name(ir.children(statement)[0]) != "alloc"
+
+
+def _report(rule: str, lets: list[ir.Let], loop: ir.Stmt) -> None:
+    def message() -> str:
+        more = f" (and {len(lets) - 1} more)" if lets[1:] else ""
+        return f"{brief(lets[0].value)}{more} is the same in every round of {brief(loop)}"
+
+    if lets:
+        remark(rule, message, lets[0])
+
+
+@dataclass
+class _Hoister:
+    """A value's depth is how many loops it needs around it: that of its deepest variable."""
+
+    mutable: frozenset[ir.Var]
+    names: ir.NameSupply
+    depths: dict[ir.Expr, int] = field(default_factory=dict)
+    # What goes before each of the loops around this place, outermost first.
+    before: list[dict[Hashable, ir.Let]] = field(default_factory=list)
+    has_invariant_loads: bool = False
+
+    def depth(self, expr: ir.Expr) -> int:
+        if isinstance(expr, ir.Var):
+            return _NEVER if expr in self.mutable else self.depths.get(expr, 0)
+        if isinstance(expr, ir.Constant):
+            return 0
+        if expr not in self.depths:
+            self.depths[expr] = _NEVER
+            if (name := ir.op_name(expr)) and not ops.operator(name).effect:
+                assert isinstance(expr, ir.Call)
+                self.depths[expr] = max(map(self.depth, expr.args))
+        return self.depths[expr]
+
+    def visit(self, node: Any) -> Any:
+        match node:
+            case ir.For():
+                bounds = ir.map_sequence((node.start, node.stop), self.visit)
+                self.depths[node.var] = len(self.before) + 1
+                return self.loop(node, start=bounds[0], stop=bounds[1])
+            case ir.While():
+                return self.loop(node)
+            case ir.Let(var, value):
+                depth = self.depth(value)
+                if depth < len(self.before) and var not in self.mutable:
+                    self.depths[var] = depth
+                    self.before[depth][var] = ir.evolve(node, value=self.parts(value, depth))
+                    return ()
+                self.depths[var] = len(self.before)
+            case ir.Load() | ir.Store() if node.flat and self.before:
+                index = self.index(node.indices[0], f"{node.buffer.name}_start")
+                is_scalar_load = isinstance(node, ir.Load) and ir.is_scalar(node.type)
+                self.has_invariant_loads |= is_scalar_load and self.depth(index) < len(self.before)
+                parts: dict[str, Any] = {} if index is node.indices[0] else {"indices": (index,)}
+                if isinstance(node, ir.Store) and (new := self.visit(node.value)) is not node.value:
+                    parts["value"] = new
+                return ir.evolve(node, **parts) if parts else node
+            case ir.Call() if self.depth(node) < len(self.before):
+                return self.hoist(node)
+        return ir.map_children(node, self.visit) if node.CHILDREN else node
+
+    def loop(self, loop: ir.For | ir.While, **parts: Any) -> tuple[ir.Stmt, ...]:
+        self.before.append({})
+        if isinstance(loop, ir.While):
+            parts["condition"] = self.visit(loop.condition)
+        parts["body"] = ir.map_sequence(loop.body, self.visit)
+        lets = list(self.before.pop().values())
+        _report("hoist", lets, loop)
+        same = all(part is getattr(loop, name) for name, part in parts.items())
+        return (*lets, loop if same else ir.evolve(loop, **parts))
+
+    def parts(self, expr: ir.Expr, depth: int) -> ir.Expr:
+        """`expr` is moving out to `depth`. Parts of it may go further."""
+        inner, self.before = self.before, self.before[:depth]
+        result = ir.map_children(expr, self.visit)
+        self.before = inner
+        return result
+
+    def hoist(self, expr: ir.Expr, name: str = "") -> ir.Expr:
+        if not expr.CHILDREN:
+            return expr
+        if ir.op_name(expr) in ("ramp", "splat"):  # they cost nothing, and read better in place
+            return ir.map_children(expr, self.visit)
+        depth, key = self.depth(expr), structure(expr)
+        if key not in self.before[depth]:
+            value = self.parts(expr, depth)
+            var = ir.Var(self.names.fresh(name), expr.type, spans=expr.spans)
+            self.depths[var] = depth
+            self.before[depth][key] = ir.Let(var, value, spans=expr.spans)
+        return self.before[depth][key].var
+
+    def index(self, index: ir.Expr, name: str) -> ir.Expr:
+        """Gather an index's unchanging terms first: in `i * n + j + k`, they are not side by side."""
+        if not index.CHILDREN or has_effects(index):
+            return self.visit(index)  # type: ignore[no-any-return]
+        sums = Sums(index.spans)
+        total = sums.open(index)
+
+        def stays(atom: dims.Atom) -> bool:
+            expr = sums.meanings[atom]
+            return expr.type != ir.I64 or self.depth(expr) >= len(self.before)
+
+        terms = dims.terms(total).items()
+        fixed = dims.from_terms({m: c for m, c in terms if m and not any(map(stays, m))})
+        start = sums.close(fixed)
+        if start.CHILDREN:
+            regrouped = sums.close(sums.unknown(self.hoist(start, name)) + (total - fixed))
+            index = regrouped if regrouped.type == index.type else index
+        return self.visit(index)  # type: ignore[no-any-return]
+
+
+def _hoist_loads(loop: ir.Node, facts: Facts, names: ir.NameSupply) -> Any:
+    """Move loads out of an innermost loop. `facts` are those just before it."""
+    if not isinstance(loop, ir.For):
+        return None
+    inside = list(ir.statements(loop.body))
+    if any(isinstance(s, ir.For | ir.While) for s in inside) or has_effects(loop):
+        return None
+    changing = {loop.var, *facts.mutable}
+    changing |= {s.var for s in inside if isinstance(s, ir.Let)}
+    changing |= {s.buffer for s in inside if isinstance(s, ir.Store)}
+    lets: dict[Hashable, ir.Let] = {}
+
+    def hoist(load: ir.Node) -> ir.Var | None:
+        if not isinstance(load, ir.Load) or not load.flat or not ir.is_scalar(load.type):
+            return None
+        index = ir.post_order(load.indices)
+        if load.buffer in changing or any(n in changing or type(n) is ir.Load for n in index):
+            return None
+        if (key := structure(load)) not in lets:
+            is_checked = any(ir.op_name(node) == "checked" for node in index)
+            if is_checked or not facts.in_bounds(load.indices[0], facts.size(load.buffer)):
+                reason = f"{brief(load)} stays: it might be out of bounds if the loop has no rounds"
+                remark("hoist_load", reason, load, applied=False)
+                return None
+            var = ir.Var(names.fresh(f"{load.buffer.name}_value"), load.type, spans=load.spans)
+            lets[key] = ir.Let(var, load, spans=load.spans)
+        return lets[key].var
+
+    body = ir.map_sequence(loop.body, lambda statement: ir.transform(statement, hoist))
+    _report("hoist_load", list(lets.values()), loop)
+    return (*lets.values(), ir.evolve(loop, body=body)) if lets else None
