@@ -7,6 +7,7 @@ from explorer.analysis.dependence import check_loop_kinds
 from explorer.analysis.inplace import check_consumed
 from explorer.errors import DiagnosticError
 from explorer.ir.graph import needs_statement
+from explorer.ir.loops import breaks_out
 from explorer.ir.traversal import attr_dims
 from explorer.ir.types import type_dims
 from explorer.limits import deep_recursion
@@ -153,13 +154,6 @@ class _Scopes:
                     self.visit(child)
 
 
-def _leaves_loop(body: ir.Body) -> bool:
-    return any(
-        isinstance(s, ir.Break) or (isinstance(s, ir.Branch) and _leaves_loop(s.then + s.otherwise))
-        for s in body
-    )
-
-
 def _always_returns(body: ir.Body) -> bool:
     for statement in body:
         match statement:
@@ -169,7 +163,7 @@ def _always_returns(body: ir.Body) -> bool:
                 otherwise
             ):
                 return True
-            case ir.While(ir.Constant(value), inner) if value and not _leaves_loop(inner):
+            case ir.While(ir.Constant(value), inner) if value and not breaks_out(inner):
                 return True
     return False
 

@@ -147,6 +147,14 @@ class Assert(Stmt):
     message: str = ""
 
 
+def breaks_out(body: Body) -> bool:
+    """Has this loop body a `break` of its own, as opposed to one of an inner loop?"""
+    return any(
+        isinstance(s, Break) or (isinstance(s, Branch) and breaks_out(s.then + s.otherwise))
+        for s in body
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Prototype:
     """What callers pass to a kernel, and what they get back."""

@@ -8,7 +8,7 @@ import pytest
 
 import explorer as ex
 from tests.frontend.test_diagnostics import MISTAKES
-from tests.frontend.test_programs import PROGRAMS
+from tests.frontend.test_reading import PROGRAMS
 from tests.support import assert_round_trips
 
 SEEDS = [text for text, _, _ in PROGRAMS.values()] + list(MISTAKES.values())

@@ -16,6 +16,7 @@ from explorer.ir.loops import (
     Stmt,
     Store,
     While,
+    breaks_out,
 )
 from explorer.ir.nodes import Call, Constant, Expr, Node, Var, op_name
 from explorer.ir.printer.expressions import COMPARE, INFIX
@@ -34,6 +35,8 @@ def _grid(loop: For) -> list[For]:
     while loop.kind == "range" and _from_zero(loop) and len(nest[-1].body) == 1:
         inner = nest[-1].body[0]
         if not isinstance(inner, For) or inner.kind != "range" or not _from_zero(inner):
+            break
+        if breaks_out(inner.body):
             break
         outer = {each.var for each in nest}
         if any(

@@ -203,6 +203,22 @@ def rows(A: f64[m, n], out: f64[m]):
 def main(x: f64[m, n]):
     return call_kernel(rows, x, f64[m])
 """, (X.astype(np.float64),), np.array([1, 8])),
+    "break from an inner loop": ("""
+@kernel
+def leading(A: f32[m, n]) -> i64:
+    count = 0
+    for i in range(m):
+        for j in range(n):
+            if A[i, j] > 1:
+                break
+            count += 1
+    return count
+""", (X,), 2),
+    "a value widened to Any": ("""
+def main(x: f32[n]):
+    y: Any = x * 2
+    return y
+""", (V,), V * 2),
     "vectors": ("""
 @kernel
 def twice(A: f32[n], B: f32[n]):
