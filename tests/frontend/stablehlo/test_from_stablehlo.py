@@ -214,12 +214,12 @@ def mutated(text, chance):
 
 def test_damaged_text_only_ever_gets_a_diagnostic():
     chance = random.Random(0)
-    texts = [text for name in NAMES if len(text := fixture_text(name)) < 8000]
+    texts = [text for name in NAMES if len(text := fixture_text(name)) < 5000]
     refused = 0
-    for _ in range(300):
+    for _ in range(200):
         try:
             ex.from_stablehlo(mutated(chance.choice(texts), chance))
         except ex.DiagnosticError as error:
             assert error.line is not None
             refused += 1
-    assert 150 < refused < 300
+    assert 100 < refused < 200

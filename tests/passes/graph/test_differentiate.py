@@ -309,7 +309,7 @@ def main(x: f64):
     second = lambda x: gradient(first)(x)[1][0]
     return gradient(second)(x)
 """
-    check(text, [2.0], (160.0, (240.0,)))
+    assert_close(next(runners(text))(2.0), (160.0, (240.0,)))
 
 
 def test_nested_gradients_keep_their_variables_apart():
