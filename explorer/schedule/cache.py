@@ -53,8 +53,10 @@ def cache_write(body: ir.Body, scope: Scope, buffer: ir.Var) -> ir.Body:
     return _cached(body, scope, touches)
 
 
-def element_accesses(body: ir.Body, scope: Scope, buffer: ir.Var) -> list[Access]:
-    """The accesses to a buffer from outside `body`. Each must name one element by its axes."""
+def element_accesses(
+    body: ir.Body, scope: Scope, buffer: ir.Var, flat: bool = False
+) -> list[Access]:
+    """The accesses to a buffer from outside `body`. Each must name one element."""
     touches = [access for access in accesses(body, scope) if access.place is buffer]
     spans = body[0].spans if body else ()
     if not touches:
@@ -65,7 +67,7 @@ def element_accesses(body: ir.Body, scope: Scope, buffer: ir.Var) -> list[Access
         node = access.node
         if (
             not isinstance(node, ir.Load | ir.Store)
-            or node.flat
+            or (node.flat and not flat)
             or not all(ir.is_scalar(index.type) for index in node.indices)
         ):
             raise ScheduleError(

@@ -1,44 +1,56 @@
-"""Collapsing a nest that walks whole buffers in order into one loop over their elements.
+"""Collapsing a nest whose every access walks through memory in even steps into one loop.
 
-    for i, j in grid(m, n):                for i_j in range(m * n):
-        C[i, j] = A[i, j] * 2.0     ->         C.flat[i_j] = A.flat[i_j] * 2.0
+    for i, j in grid(m, n):                  for i_j in range(m * n):
+        C[b, i, j] = A[i, j] * S[b]    ->        C.flat[b * m * n + i_j] = A.flat[i_j] * S[b]
 
 This is `fuse` without its divisions. Vectors then run on from one row into the next, so short
-rows waste no lanes.
+rows waste no lanes, and a short innermost loop is no longer entered again and again.
 """
 
 from typing import Any
 
 from explorer import ir
-from explorer.analysis.dependence import Scope, carried_conflict, jump_out_of
-from explorer.ir import dims
-from explorer.schedule.nests import counted, perfect_nest
+from explorer.analysis.dependence import Scope, accesses, carried_conflict, jump_out_of
+from explorer.ir import Dim, dims
+from explorer.schedule.nests import counted, mentions, perfect_nest
 
 
 def collapse(loop: ir.For, scope: Scope) -> ir.For | None:
     """The one loop, or None if the nest uses its variables for anything else."""
     nest = perfect_nest(loop)
-    variables = tuple(each.var for each in nest)
-    shape = tuple(scope.dim(each.stop) for each in nest)
-    if (
-        len(nest) < 2
-        or any(scope.dim(each.start) != 0 for each in nest)
-        or any(each.kind != "range" for each in nest[1:])
-        or jump_out_of(nest[-1], allow_continue=True) is not None
-    ):
+    variables = [each.var for each in nest]
+    if len(nest) < 2 or jump_out_of(nest[-1], allow_continue=True) is not None:
         return None
-    element = ir.size_var("_".join(var.name for var in variables))
-    sizes = []
-
-    def flattened(node: Any) -> ir.Node | None:
-        whole = isinstance(node, ir.Load | ir.Store) and node.indices == variables
-        if not whole or scope.shape(node.buffer) != shape:
+    position: Dim = 0  # of a round, among all
+    total: Dim = 1
+    for each in nest:
+        stop = scope.dim(each.stop)
+        if stop is None or scope.dim(each.start) != 0 or mentions(stop, variables):
             return None
-        sizes.append(dims.product(scope.shape(node.buffer)))
-        return ir.evolve(node, indices=(element,), flat=True)
+        if not scope.proves(stop) or (each is not loop and each.kind != "range"):
+            return None
+        position, total = position * stop + dims.of(each.var), total * stop
+    element = ir.size_var("_".join(var.name for var in variables))
+    touches = [a for a in accesses((loop,), scope) if isinstance(a.node, ir.Load | ir.Store)]
+    offsets: dict[ir.Node, Dim] = {}
+    for access in touches:
+        if (offset := access.offset) is not None and mentions(offset, variables):
+            step = dims.terms(offset).get((variables[-1],), 0)
+            if mentions(rest := offset - position * step, variables):
+                return None
+            offsets[access.node] = rest + dims.of(element) * step
 
-    body = tuple(ir.transform(statement, flattened) for statement in nest[-1].body)
-    if not sizes or not ir.use_counts(body).keys().isdisjoint(variables):
+    def flattened(old: Any) -> Any:
+        if not isinstance(old, ir.Load | ir.Store) or old not in offsets:
+            return ir.map_children(old, flattened)
+        flat = ir.evolve(old, indices=(ir.from_dim(offsets[old]),), flat=True)
+        return ir.map_children(flat, flattened)
+
+    body = ir.map_sequence(nest[-1].body, flattened)
+    if not offsets or not ir.use_counts(body).keys().isdisjoint(variables):
         return None
-    collapsed = counted(element, sizes[0], body, loop.spans, loop.kind)
+    # A flat index is only checked against the whole buffer, so no axis may need its own check.
+    if not all(access.in_bounds() for access in touches if access.node in offsets):
+        return None
+    collapsed = counted(element, total, body, loop.spans, loop.kind)
     return None if loop.kind == "parallel" and carried_conflict(collapsed, scope) else collapsed

@@ -124,6 +124,13 @@ def has_effects(root: ir.Node | Iterable[ir.Node]) -> bool:
     )
 
 
+def has_vectors(root: ir.Node) -> bool:
+    return any(
+        isinstance(node, ir.Expr) and isinstance(node.type, ir.VectorType)
+        for node in ir.post_order(root)
+    )
+
+
 def bounds_of(loop: ir.For, scope: Scope) -> tuple[Dim, Dim]:
     """The loop's start and stop, which must be index arithmetic."""
     start, stop = scope.dim(loop.start), scope.dim(loop.stop)

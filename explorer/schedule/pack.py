@@ -14,7 +14,9 @@ into the panel with it: a cast, or the zeros that pad a convolution.
 
 from typing import Any
 
-from explorer import ir
+import numpy as np
+
+from explorer import dtypes, ir
 from explorer.analysis.dependence import Access, Scope, accesses, constant_bound, jump_out_of
 from explorer.errors import ScheduleError
 from explorer.ir import dims
@@ -36,7 +38,7 @@ def pack(
 ) -> ir.Body:
     """Pack the buffer before `body` runs. The last axis is `last`, with room for `width`."""
     body = map_loops(body, scope, lambda loop, around: (with_indices_inlined(loop, around),))
-    reads = element_accesses(body, scope, buffer)
+    reads = element_accesses(body, scope, buffer, flat=True)
     if write := next((access for access in reads if access.writes), None):
         read = next((access for access in reads if not access.writes), "a read")
         message = f"cannot pack `{buffer.name}`: {read} might miss {write}"
@@ -109,7 +111,7 @@ def _panel(
 ) -> tuple[ir.Body, ir.Expr]:
     """The statements that make a panel, and the load that takes the operand's place."""
     spans, name = read.statement.spans, read.place.name
-    shape, slots, ragged = [], [], False
+    shape, slots = [], []
     for axis in axes:
         start, stop = bounds_of(axis, scope)
         room = constant_bound(stop - start)
@@ -118,13 +120,16 @@ def _panel(
         if mentions(stop - start, inner) or mentions(start, changing - {a.var for a in axes}):
             message = f"cannot pack `{name}`: the length of `{axis.var.name}` keeps changing"
             raise ScheduleError(message, axis.spans, "pack it further in")
-        ragged = ragged or room not in (None, stop - start)
         shape.append(scope.greatest([stop - start if room is None else room, 0]))
         slots.append(dims.of(axis.var) - start)
-    # Zeros where a short panel is not filled let a full vector be read from it.
-    panel = scratch(f"{name}_panel", ir.dtype_of(operand.type), shape, spans, zeroed=ragged)
+    panel = scratch(f"{name}_panel", ir.dtype_of(operand.type), shape, spans)
     element = ir.load(panel.var, *slots, spans=read.node.spans)
     loops = [ir.evolve(a, kind=a.kind if a.kind == "vectorized" else "range") for a in axes]
+    if loops and isinstance(shape[-1], int) and scope.extent(last := loops[-1]) != shape[-1]:
+        # Zeros fill up a short row, so that whole vectors can be stored and read.
+        zero = ir.const(np.zeros((), dtypes.NUMPY[str(ir.dtype_of(operand.type))]))
+        operand = ir.Select(last.var < last.stop, operand, zero, type=operand.type, spans=spans)
+        loops[-1] = ir.evolve(last, stop=ir.from_dim(bounds_of(last, scope)[0] + shape[-1]))
     store = ir.Store(panel.var, element.indices, operand, spans=spans)
     fill = ir.clone(rebuilt(loops, (store,)))
     may_fail = any(ir.op_name(node) == "checked" for node in ir.post_order(operand)) or not all(

@@ -28,9 +28,12 @@ def reductions_in(loop: ir.For, scope: Scope, action: str) -> dict[ir.Var, str]:
     for access in shared_accesses(loop, scope) if shared else ():
         if access.place in shared and (
             access.reduction is None
+            or not ir.is_scalar(access.place.type)
             or found.setdefault(access.place, access.reduction) != access.reduction
         ):
-            message = f"cannot {action}: `{access.place.name}` is shared, and is no reduction"
+            message = (
+                f"cannot {action}: `{access.place.name}` is shared, and is no reduction of numbers"
+            )
             raise ScheduleError(message, access.statement.spans)
     return found
 

@@ -24,6 +24,7 @@ from explorer.schedule.nests import (
     declare,
     declared_in,
     has_effects,
+    has_vectors,
     mentions,
     require_no_jump,
     with_indices_inlined,
@@ -114,7 +115,7 @@ def varying_variables(loop: ir.For, scope: Scope) -> set[ir.Var]:
     require_no_jump(loop, f"vectorize `{loop.var.name}`")
     if has_effects(loop.body):
         raise _refusal(loop, "it calls a function, which takes no vectors", loop)
-    if any(isinstance(getattr(n, "type", None), ir.VectorType) for n in ir.post_order(loop)):
+    if has_vectors(loop):
         raise _refusal(loop, "it works on vectors already", loop)
     varying = {loop.var, *reductions_in(loop, scope, f"vectorize `{loop.var.name}`")}
 
@@ -139,8 +140,8 @@ def varying_variables(loop: ir.For, scope: Scope) -> set[ir.Var]:
                         reason = "its lanes would not go round an inner loop together"
                         raise _refusal(loop, reason, statement)
                     visit(statement.body, masked)
-                case ir.Break() | ir.Continue() if masked:
-                    raise _refusal(loop, f"only some lanes would `{statement}`", statement)
+                case ir.Break() | ir.Continue():
+                    raise _refusal(loop, f"lanes cannot `{statement}` under a mask", statement)
                 case ir.Assert(condition) if varies(condition):
                     raise _refusal(loop, "`assert` takes no vector", statement)
 

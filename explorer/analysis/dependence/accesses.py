@@ -1,6 +1,7 @@
 """The reads and writes that some statements make, in the order in which they are written."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from explorer import ir
 from explorer.analysis.buffers import written_params
@@ -40,12 +41,32 @@ class Access:
     guarded: bool  # it is under a condition
     reduction: str | None  # it is the `x` on either side of `x = x + ...`
 
+    @property
+    def is_flat(self) -> bool:
+        return isinstance(self.node, ir.Load | ir.Store) and self.node.flat
+
+    @property
+    def extents(self) -> ir.Shape:
+        """One for each index."""
+        shape = self.scope.shape(self.place) if self.indices else ()
+        return (dims.product(shape),) if self.is_flat else shape
+
+    @cached_property
+    def offset(self) -> Dim | None:
+        """How many elements lie before this one in memory."""
+        offset: Dim = 0
+        for index, extent in zip(self.indices, self.extents, strict=True):
+            if index is None:
+                return None
+            offset = offset * extent + index
+        return offset
+
     def in_bounds(self) -> bool:
         """Is it certain that this access does not fail?"""
-        if not isinstance(self.place.type, ir.BufferType):
-            return True
-        shape = self.scope.shape(self.place)
-        return all(map(self.scope.within_extent, self.indices, shape))
+        written = self.node.indices if isinstance(self.node, ir.Load | ir.Store) else ()
+        if any(ir.op_name(node) == "checked" for node in ir.post_order(written)):
+            return False
+        return all(map(self.scope.within_extent, self.indices, self.extents))
 
     def __str__(self) -> str:
         match self.node:
@@ -194,8 +215,7 @@ class _Collector:
         rank = len(place.type.shape) if isinstance(place.type, ir.BufferType) else 0
         indices: tuple[Dim | None, ...] = (None,) * rank
         if isinstance(node, ir.Load | ir.Store):
-            written = tuple(map(scope.dim, node.indices))
-            indices = _unflatten(written[0], scope.shape(place)) if node.flat else written
+            indices = tuple(map(scope.dim, node.indices))
             for index in node.indices:
                 if isinstance(index.type, ir.VectorType):
                     number = dims.of(lane(index.type.lanes))
@@ -203,16 +223,6 @@ class _Collector:
                     break
         where = (self.statement, len(self.found), self.loops, scope, guarded)
         self.found.append(Access(place, indices, writes, node, *where, reduction))
-
-
-def _unflatten(offset: Dim | None, shape: ir.Shape) -> tuple[Dim | None, ...]:
-    if offset is None or not shape:
-        return (None,) * len(shape)
-    indices: list[Dim] = []
-    for extent in reversed(shape[1:]):
-        indices.append(offset % extent)
-        offset = offset // extent
-    return (offset, *reversed(indices))
 
 
 @ir.memoized

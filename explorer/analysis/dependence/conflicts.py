@@ -108,7 +108,9 @@ class _Pair:
     def __init__(self, first: Access, second: Access, local: set[ir.Var]) -> None:
         self.first, self.second, self.local = first, second, local
         self.commutes = first.reduction is not None and first.reduction == second.reduction
-        both = zip(first.indices, second.indices, strict=True)
+        both = list(zip(first.indices, second.indices, strict=False))
+        if first.is_flat or second.is_flat:
+            both = [(first.offset, second.offset)]
         self.axes = [(a, b) for a, b in both if a is not None and b is not None]
 
     def overtakes(self, loop: ir.For) -> bool:

@@ -96,14 +96,7 @@ def moves_with(access: Access, var: ir.Var) -> bool:
 
 def is_contiguous(access: Access, var: ir.Var) -> bool:
     """Does the access go to the next element in memory when `var` rises by one?"""
-    if not access.indices or None in access.indices:
-        return False
-    offset: ir.Dim = 0
-    for index, extent in zip(access.indices, access.scope.shape(access.place), strict=True):
-        offset = offset * extent + (index or 0)
-    if isinstance(access.node, ir.Load | ir.Store) and access.node.flat:
-        offset = access.scope.dim(access.node.indices[0]) or 0
-    return not mentions(offset - dims.of(var), [var])
+    return access.offset is not None and not mentions(access.offset - dims.of(var), [var])
 
 
 def is_strided(access: Access, var: ir.Var) -> bool:

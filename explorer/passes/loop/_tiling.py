@@ -23,7 +23,9 @@ from explorer.schedule.split import halves, split
 _ADDS_IN_FLIGHT = 10  # two units, each of which takes four or five cycles over a multiply-add
 _MAX_ROWS = 8  # each needs a general register for its address
 _ROWS_PER_PANEL = 512  # at least, so that packing is a small part of the work
+_PANELS_PER_ROW_PACKING = 8
 _STRIP_BYTES = 2048  # long enough for the processor to see the stream, and fetch ahead
+_ROWS_PER_STRIP = 8
 _SQUARE = 16
 
 
@@ -156,6 +158,13 @@ class Tiler:
         wanted = [read for read in across if row_tiles or ragged or is_strided(read, tile.column)]
         for buffer in dict.fromkeys(read.place for read in wanted):
             self.pack(buffer, around_panel, column, tile.columns)
+        # Rows that lie side by side in memory would use a small part of each cache line.
+        term = [loop.var for loop in update.loops if isinstance(loop, ir.For)]
+        term = [var for var in term if var not in outputs][-1:]
+        if self.rounds[tile.column] >= _PANELS_PER_ROW_PACKING * tile.columns:
+            wanted = [r for r in reads if is_contiguous(r, tile.row) and is_strided(r, *term)]
+            for buffer in dict.fromkeys(read.place for read in wanted):
+                self.pack(buffer, [*others, *blocks], row, tile.rows)
         self.set_epilogue_apart(row, column, tile)
 
     def pack(self, buffer: ir.Var, around: list[ir.Var], column: ir.Var, width: int) -> None:
@@ -193,7 +202,7 @@ class Tiler:
     # Reductions that stride down columns
 
     def walk_along_rows(self, outputs: list[ir.Var], reads: list[Access], update: Access) -> None:
-        """Keep a strip of totals in memory, and add one whole row to it at a time."""
+        """Keep a strip of totals in memory, and add a few rows to it at a time."""
         inner = [loop.var for loop in update.loops if isinstance(loop, ir.For)]
         column, term = outputs[-1], inner[-1]
         moving = [read for read in reads if moves_with(read, column)]
@@ -207,8 +216,12 @@ class Tiler:
         ):
             return
         _, strip = self.split(column, _STRIP_BYTES // dtypes.itemsize(dtype))
-        self.reorder([*inner[inner.index(column) + 1 :], strip])
-        message = f"`{column.name}` is now inside `{term.name}`, so {moving[0]} walks along memory"
+        steps, rows = self.split(term, _ROWS_PER_STRIP)
+        self.reorder([*inner[inner.index(column) + 1 : -1], *steps, strip, rows])
+        strip_loop = next(loop for loop in loops_in(self.body) if loop.var is strip)
+        for total in {s.buffer: None for s in ir.statements(strip_loop) if isinstance(s, ir.Store)}:
+            self.apply(strip, in_body, cache_write, total)
+        message = f"`{column.name}` is now inside blocks of `{term.name}`, so {moving[0]} walks along memory"
         remark("interchange", message, self.root)
 
     # Transposes

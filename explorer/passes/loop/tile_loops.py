@@ -6,7 +6,7 @@ from explorer.passes.loop._costs import Machine, may_decide, require_option, wor
 from explorer.passes.loop._tiling import Tiler
 from explorer.passes.remarks import collecting, record, remark
 from explorer.runtime import host
-from explorer.schedule.nests import loops_in, map_bodies, map_loops
+from explorer.schedule.nests import has_vectors, loops_in, map_bodies, map_loops
 
 MIN_WORK = 8192  # scalar operations: a smaller nest is quick in any order
 
@@ -24,15 +24,18 @@ def tile_loops(
 
     Before:
         @kernel
-        def column_sums(A: f32[m, 1024], S: f32[1024]):
-            for j, i in grid(1024, m):
+        def column_sums(A: f32[256, 512], S: f32[512]):
+            for j, i in grid(512, 256):
                 S[j] += A[i, j]
 
     After:
         @kernel
-        def column_sums(A: f32[m, 1024], S: f32[1024]):
-            for j_outer, i, j_inner in grid(2, m, 512):
-                S[j_outer * 512 + j_inner] += A[i, j_outer * 512 + j_inner]
+        def column_sums(A: f32[256, 512], S: f32[512]):
+            for i_outer, j in grid(32, 512):
+                S_cache = S[j]
+                for i_inner in range(8):
+                    S_cache += A[i_outer * 8 + i_inner, j]
+                S[j] = S_cache
 
     A nest such as a matrix product, where each operand serves a whole row or column of results,
     gets a tile of accumulators, and one operand is packed into a panel. A reduction down columns
@@ -42,7 +45,7 @@ def tile_loops(
     require_option("min_work", min_work, range(2**62))
     require_option("cache_bytes", cache_bytes, range(2**10, 2**40))
     machine = Machine.of(vector_bytes, registers)
-    if not may_decide(kernel):
+    if not may_decide(kernel) or has_vectors(kernel):
         return kernel
 
     def tile(loop: ir.For, scope: Scope) -> ir.Body | None:

@@ -24,7 +24,14 @@ from explorer.passes.loop._costs import (
 )
 from explorer.passes.remarks import remark
 from explorer.schedule.collapse import collapse
-from explorer.schedule.nests import bodies, declared_in, loops_in, map_loops, perfect_nest
+from explorer.schedule.nests import (
+    bodies,
+    declared_in,
+    has_vectors,
+    loops_in,
+    map_loops,
+    perfect_nest,
+)
 from explorer.schedule.widen import lanes_for, varying_variables, widen
 
 _LANE_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
@@ -60,15 +67,21 @@ def vectorize(
     element before an earlier one. A sum is added up in another order, which may round differently.
     """
     require_option("lanes", lanes, _LANE_COUNTS)
+    if not loops_in(kernel):
+        return kernel
     machine, scope = Machine.of(vector_bytes), Scope.of(kernel)
     chosen: set[ir.Var] = set()
     body = kernel.body
-    if may_decide(kernel):
+    under_mask: set[ir.For] = set()
+    if has_vectors(kernel):  # someone has chosen already, and other lanes would not fit their masks
+        masks = [s for s in ir.statements(kernel) if isinstance(s, ir.Branch)]
+        under_mask.update(loops_in(tuple(s for s in masks if has_vectors(s.condition))))
+    elif may_decide(kernel):
         body = map_loops(body, scope, partial(_join_short_rows, machine))
         chosen = _Planner(body, scope, machine).choose(body, scope)[1]
 
     def expand(loop: ir.For, around: Scope) -> ir.Body | None:
-        if loop.kind != "vectorized" and loop.var not in chosen:
+        if (loop.kind != "vectorized" and loop.var not in chosen) or loop in under_mask:
             return None
         width = lanes or _width(loop, around, machine)
         try:

@@ -205,6 +205,38 @@ def test_a_declined_loop_is_explained_by_its_accesses(name):
     assert any(not r.applied and "`A[i, j - 1]`" in r.message for r in remarks)
 
 
+def test_a_loop_that_lanes_cannot_run_is_declined():
+    module = ex.parse("""
+@kernel
+def f(A: f32[n]):
+    for i in range(n):
+        while True:
+            A[i] = 1.0
+            break
+""")
+    after, remarks = passes.vectorize.apply(module)
+    assert after is module
+    assert "`break`" in remarks[0].message
+
+
+def test_a_kernel_that_is_written_with_vectors_keeps_its_result():
+    source = """
+@kernel
+def f(A: f32[n], B: f32[8]) -> f32:
+    total = splat(0.0, 4)
+    for block in range((n + 3) // 4):
+        lanes = ramp(4 * block, 4)
+        if lanes < n:
+            total = total + A[lanes] + 1.0
+            for j in vectorized(8):
+                B[j] += 1.0
+    return reduce_lanes(total, "add")
+"""
+    for module in (ex.interpret(tuned(source)), ex.compile(source)):
+        assert module(np.arange(6, dtype="f4"), counts := np.zeros(8, "f4")) == 21
+        assert counts.tolist() == [2] * 8
+
+
 def test_a_small_loop_wakes_no_thread():
     module = ex.parse("@kernel\ndef f(A: f32[100]):\n    for i in range(100): A[i] = 0.0")
     assert passes.parallelize(module) is module
