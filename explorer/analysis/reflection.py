@@ -72,6 +72,8 @@ class TypeWriter:
                 return None
             case ir.DataType(name, args):
                 return ["data", name, *map(self.record, args)]
+            case ir.OpaqueType("handle"):
+                return ["handle"]
             case ir.TypeVar(name):
                 return ["variable", name]
             case ir.RefType(content):

@@ -18,10 +18,7 @@ def link(
     module: ir.Module, program: Bytecode, native_code: NativeCode | None, threads: int | None = None
 ) -> Executable:
     """`native_code` may be None if the program calls no kernel."""
-    exports = [
-        Export(name, reflection(module, name), getattr(module[name], "doc", ""))
-        for name in module.exports
-    ]
+    exports = [Export(name, reflection(module, name), module[name].doc) for name in module.exports]
     native_code = native_code if program.kernels else None
     return Executable(
         VmModule(program, exports, module.entry, native_code), Policy(threads=threads)

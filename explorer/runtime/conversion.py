@@ -5,6 +5,7 @@ One checker serves a call's arguments, a registered function's result and `match
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from explorer import dtypes
 from explorer.errors import ArgumentError, ExplorerError, RunError, did_you_mean
 from explorer.runtime import types
-from explorer.runtime.buffers import plain_array
+from explorer.runtime.buffers import is_plain, plain_array
 from explorer.runtime.tensor_checker import (
     SEQUENCES,
     Place,
@@ -78,6 +79,8 @@ class Checker(TensorChecker):
                 return value
             case Named("function") if callable(value):
                 return PythonClosure(value, type, self.data)
+            case Named("handle"):
+                return self._handle(value, place)
             case Named():
                 raise self._mismatch(place, type, value)
         return self._untyped(value, place)
@@ -142,6 +145,16 @@ class Checker(TensorChecker):
             self._done[id(cell), part] = cell, cell
             cell.value = yield self._convert(cell.value, part, place)
         return cell
+
+    def _handle(self, value: Any, place: Place) -> Value:
+        if isinstance(value, ctypes.c_void_p):
+            return value.value
+        if isinstance(value, int | np.integer) and not isinstance(value, bool):
+            return np.int64((int(value) + 2**63) % 2**64 - 2**63)
+        if value is None or (isinstance(value, np.ndarray) and is_plain(value)):
+            return value
+        hint = "pass an address, a `ctypes.c_void_p`, a contiguous array, or None"
+        raise self._mismatch(place, "a handle", value, hint=hint)
 
     def _generic(self, value: Any, name: str, place: Place) -> Nested:
         """The first value of a type variable decides what the others must be."""

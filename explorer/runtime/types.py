@@ -8,6 +8,7 @@ The records are IREE's, with more of them:
     ["py_homogeneous_list", t]          the prelude's `List`
     null                                any value
   * ["data", name, t, ...], ["variable", name], ["ref", t], ["function", result, t, ...]
+  * ["handle"]                          an address, for a kernel to hand to C
 
 A dimension is a number, null for any size, or (*) a name or `[operator, left, right]`.
 IREE's form has none of those marked *.
@@ -74,7 +75,7 @@ class Type:
             case Named("function", (result, *params)):
                 return f"Callable[[{', '.join(map(repr, params))}], {result}]"
             case Named(kind, _, name):
-                name = name or {"ref": "Ref", "py_homogeneous_list": "List"}[kind]
+                name = name or {"ref": "Ref", "py_homogeneous_list": "List"}.get(kind, kind)
                 return f"{name}[{inner}]" if inner else name
         return "Any"
 
@@ -103,7 +104,7 @@ class Tuple(Type):
 
 @dataclass(frozen=True, repr=False)
 class Named(Type):
-    """`kind` is data, variable, ref, function or py_homogeneous_list."""
+    """`kind` is data, variable, ref, function, handle or py_homogeneous_list."""
 
     kind: str
     parts: tuple[Type, ...] = ()
@@ -170,6 +171,8 @@ def read_type(record: Any) -> Type:
             return Tuple(tuple(read_type(part) for _, part in pairs), "record", keys)
         case ["py_homogeneous_list" | "ref" as kind, part]:
             return Named(kind, (read_type(part),))
+        case ["handle"]:
+            return Named("handle")
         case ["function", result, *params]:
             return Named("function", tuple(map(read_type, (result, *params))))
         case ["data" | "variable" as kind, str(name), *parts] if name:

@@ -48,8 +48,8 @@ def test_keywords_fill_named_slots():
 @pytest.mark.parametrize("reflected", [True, False])
 @pytest.mark.parametrize(
     ("record", "value"),
-    [(["slist", "i32", "i32"], [2, 3]), (["stuple", "i32", "i32"], (2, 3)), (PAIR, {"b": 3, "a": 2}),
-     (["py_homogeneous_list", "i64"], [2, 3])],
+    [(["slist", "i32", "i32"], [2, 3]), (["stuple", "i32", "i32"], (2, 3)),
+     (PAIR, {"b": 3, "a": 2}), (["py_homogeneous_list", "i64"], [2, 3])],
 )  # fmt: skip
 def test_containers_become_nested_lists(record, value, reflected):
     assert sent(invoker([record] if reflected else None), value) == "<VariantList(1): [List[2, 3]]>"

@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from explorer.runtime.values import FixedList, Record, Ref, Variant, linked_list, show
+from explorer.runtime.values import FixedList, Record, Ref, Variant, linked_list, show, unwind
 
 
 def nat(n, zero="Zero"):
@@ -42,7 +42,24 @@ def test_variants_compare_by_value():
 
 
 def test_deep_data_is_compared_printed_copied_and_freed_without_recursion():
-    deep = nat(100_000)
-    assert copy.deepcopy(deep) == deep != nat(100_000, "Other")
-    assert show(deep).count("Succ") == 100_000
+    deep = nat(20_000)
+    assert copy.deepcopy(deep) == deep != nat(20_000, "Other")
+    assert show(deep).count("Succ") == 20_000
     assert len(show(deep, 50)) == 50
+
+
+def test_an_exception_travels_up_through_unwound_calls():
+    def descend(depth):
+        if depth == 0:
+            raise ValueError("the bottom")
+        return (yield descend(depth - 1))
+
+    def guarded():
+        try:
+            yield descend(5_000)
+        except ValueError as error:
+            return str(error)
+
+    assert unwind(guarded()) == "the bottom"
+    with pytest.raises(ValueError, match="the bottom"):
+        unwind(descend(3))

@@ -16,6 +16,7 @@ import numpy as np
 
 from explorer import dtypes
 from explorer.errors import RunError
+from explorer.runtime.allocator import Allocator
 from explorer.runtime.conversion import match_cast
 from explorer.runtime.registry import call_registered
 from explorer.runtime.types import read_type
@@ -39,11 +40,10 @@ def gather(operands: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
     return operator.itemgetter(*operands) if operands else lambda frame: ()
 
 
-def _allocate(
-    machine: Machine, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool
-) -> Action:
-    """Allocate a tensor whose shape is known. For a small one, that is all in NumPy's hands."""
-    allocator = machine.allocator
+def _allocation(
+    allocator: Allocator, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool
+) -> Callable[[Frame], Value]:
+    """Allocate tensors of one shape. For small ones, that is all in NumPy's hands."""
     nbytes = math.prod(shape) * dtype.itemsize
     make: Any = np.zeros if zeroed else np.empty
 
@@ -53,8 +53,26 @@ def _allocate(
         return make(shape, dtype)
 
     if 0 < nbytes < allocator.small_bytes and min(shape, default=1) > 0:
-        return small, None, None
-    return lambda frame: allocator.tensor(shape, dtype, zeroed), None, None
+        return small
+    return lambda frame: allocator.tensor(shape, dtype, zeroed)
+
+
+def _symbolic_allocation(
+    allocator: Allocator, operands: Sequence[int], dtype: np.dtype[Any], zeroed: bool
+) -> Callable[[Frame], Value]:
+    """A shape that is known only at run time is usually the same as it was the last time."""
+    read = gather(operands)
+    last: tuple[Any, Any] = None, None  # one pair, so that threads never see half of a change
+
+    def allocate(frame: Frame) -> Value:
+        nonlocal last
+        shape, allocation = last
+        if read(frame) != shape:
+            shape = tuple(map(int, read(frame)))
+            _, allocation = last = shape, _allocation(allocator, shape, dtype, zeroed)
+        return allocation(frame)
+
+    return allocate
 
 
 def _view(storage: np.ndarray, shape: Sequence[Any], dtype: np.dtype[Any], zeroed: bool) -> Value:
@@ -105,7 +123,6 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
         copied[...] = tensor
         return copied
 
-    zeroed: Any
     match opcode, *instruction.settings:
         case ("move",):
             return operator.itemgetter(operands[0]), None, None
@@ -133,16 +150,15 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
             zero = np.int64(0)  # adding to one is the quickest way to make an i64
             return apply(lambda tensor: zero + tensor.shape[axis])
         case ("alloc_tensor", _, _) | ("alloc_storage",):
-            name, zeroed = instruction.settings or ("u8", False)
+            name, clear = instruction.settings or ("u8", False)
             dtype = dtypes.NUMPY[name]
             if max(operands, default=-1) < 0:
                 shape = tuple(int(function.constants[operand]) for operand in operands)
-                return _allocate(machine, shape, dtype, zeroed)
-            size = operator.index
-            return build(lambda sizes: allocator.tensor(tuple(map(size, sizes)), dtype, zeroed))
+                return _allocation(allocator, shape, dtype, clear), None, None
+            return _symbolic_allocation(allocator, operands, dtype, clear), None, None
         case "view_storage", name, zeroed:
             dtype = dtypes.NUMPY[name]
-            return build(lambda values: _view(values[0], values[1:], dtype, zeroed))
+            return build(lambda values: _view(values[0], values[1:], dtype, bool(zeroed)))
         case ("copy_tensor",):
             return apply(copy)
         case ("to_buffer",):
