@@ -42,7 +42,9 @@ class Failure(Exception):
     @property
     def kind(self):
         """What two failures share if they are likely to be one fault."""
-        return self.stage.partition(".")[0], re.sub(r"`.*?`|\d+", "", self.problem)[:60]
+        return self.stage.partition(".")[0], re.sub(r"`.*?`|\S*\d\S*|\[.*?\]", "", self.problem)[
+            :40
+        ]
 
     def __str__(self):
         return f"{self.stage}: {self.problem}\n{self.details}"
