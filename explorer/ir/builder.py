@@ -140,6 +140,8 @@ def call(callee: str | Expr, /, *args: Operand, spans: Spans = (), **attrs: Any)
             type = signature.infer(*operands, **attrs)
         except DiagnosticError as error:
             raise error.locate(spans) from None
+        if isinstance(type, BufferType) and "type" in attrs:
+            attrs["type"] = type  # as the parser reads it: in a kernel, `f32[n]` is a buffer
     return Call(
         Op(signature.name), operands, Attrs(attrs) if attrs else NO_ATTRS, type=type, spans=spans
     )
