@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from explorer import dtypes
-from explorer.backend.llvm.builder import Builder, Value, like
+from explorer.backend.llvm.builder import Builder, Value, constant, like, llvm_type
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ _LN2_LOW = {"f32": math.log(2) - 0.693359375, "f64": 1.9082149292705877e-10}
 
 # (exp(r) - 1 - r) / r**2, for |r| <= ln(2) / 2
 _EXP = {
-    "f32": (0.5, 0.16666577, 0.041666555, 0.008363173, 0.0013926176),
+    "f32": (0.5, 0.16666545, 0.04166629, 0.008366346, 0.0013945999),
     "f64": tuple(1 / math.factorial(k) for k in range(2, 14)),
 }
 
@@ -104,7 +104,9 @@ def _reduce(x: Real) -> tuple[Value, Real]:
     shifted = x.mul_add(1 / math.log(2), magic)
     k = shifted - magic
     r = k.mul_add(-_LN2_LOW[dtype], k.mul_add(-_LN2_HIGH[dtype], x))
-    return x.b.binary("sub", shifted.bits(), magic.bits()), r.polynomial(_EXP[dtype]).mul_add(r * r, r)
+    return x.b.binary("sub", shifted.bits(), magic.bits()), r.polynomial(_EXP[dtype]).mul_add(
+        r * r, r
+    )
 
 
 def _two_to_the(k: Value, model: Real) -> Real:
@@ -142,15 +144,103 @@ def sigmoid(x: Real) -> Real:
     return 1 / (exp(x * -1) + 1)
 
 
-def _in_c_library(name: str, b: Builder, x: Value) -> Value:
-    symbol = name + "f" * (x.dtype == "f32")
-    if not x.lanes:
-        return b.call(symbol, x.dtype, x)
-    result = Value("poison", x.dtype, x.lanes)
-    for lane in range(x.lanes):
-        element = b.call(symbol, x.dtype, b.extract(x, lane))
-        result = b.pure(f"insertelement {result}, {element}, i64 {lane}", x.dtype, x.lanes)
-    return result
+def log(x: Real) -> Real:
+    b, dtype, digits = x.b, x.value.dtype, x.format.nmant
+    subnormal = x.test("olt", float(x.format.tiny))
+    bits = x.unless(subnormal, x * 2**digits).bits()
+    # x = 2**k * (1 + f), where 1 + f is within a factor of sqrt(2) from 1.
+    root = Real(b, like(x.value, math.sqrt(0.5))).bits()
+    exponent = b.binary("ashr", b.binary("sub", bits, root), digits)
+    f = x.from_bits(b.binary("sub", bits, b.binary("shl", exponent, digits))) - 1
+    exponent = b.convert("trunc", exponent, "i32") if x.is_double else exponent
+    k = Real(b, b.convert("sitofp", exponent, dtype))
+    k = k.unless(subnormal, k - digits)
+    # log(1 + f) = 2s + 2s**3/3 + 2s**5/5 + ..., and 2s = f - s * f.
+    s = f / (f + 2)
+    z = s * s
+    series = z.polynomial([2 / (2 * n + 3) for n in range(10 if x.is_double else 4)])
+    small = s.mul_add(series * z - f, k * _LN2_LOW[dtype]) + f
+    result = k.mul_add(_LN2_HIGH[dtype], small).unless(x.test("oeq", math.inf), x)
+    return result.unless(x.test("oeq", 0), -math.inf).unless(x.test("ult", 0), math.nan)
+
+
+def log1p(x: Real) -> Real:
+    rounded = x + 1
+    lost = (x - (rounded - 1)) / rounded  # what the rounding took from the logarithm
+    return (
+        (log(rounded) + lost.unless(lost.test("uno", 0), 0))
+        .call("copysign", x)
+        .unless(x.test("ult", -1), math.nan)
+    )
+
+
+# erf(x) / x - 1, in x**2, up to x = 0.92. From there to 4, log(1 - erf(x)) / x + 1, in x.
+_ERF_NEAR = (0.12837915, -0.37612507, 0.11281926, -0.026770188, 0.004997933, -0.00060130365)
+_ERF_FAR = (
+    -0.12865217,
+    -0.6351359,
+    -0.10626316,
+    0.02378536,
+    -0.0036537705,
+    0.00032565437,
+    -1.1522464e-05,
+)
+
+
+def erf(x: Real) -> Real:
+    if x.is_double:
+        return _in_c_library("erf", x)
+    size = x.call("fabs").at_most(4)
+    near = (size * size).polynomial(_ERF_NEAR).mul_add(size, size)
+    far = _small_expm1(size.polynomial(_ERF_FAR).mul_add(size, size * -1))
+    return near.unless(size.test("ogt", 0.92), far).call("copysign", x)
+
+
+_PI_HIGH, _PI_LOW = 3.1415926534682512, 1.2154201013012384e-10  # the first has 33 bits
+_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(1, 7))
+
+
+def _wave(name: str, x: Real) -> Real:
+    """`sin(r + k * pi)` is `sin(r)` or its negative, and `cos` is `sin` a quarter turn on."""
+    b = x.b
+    if x.is_double or not x.value.lanes:
+        return _in_c_library(name, x)
+    phase, magic = 0.5 * (name == "cos"), 1.5 * 2**23
+    shifted = x.mul_add(1 / math.pi, phase) + magic
+    wide, k = (Real(b, b.convert("fpext", v.value, "f64")) for v in (x, shifted - magic - phase))
+    wide = k.mul_add(-_PI_LOW, k.mul_add(-_PI_HIGH, wide))
+    r = Real(b, b.convert("fptrunc", wide.value, "f32"))
+    sine = ((r * r).polynomial(_SIN) * (r * r)).mul_add(r, r)
+    result = x.from_bits(b.binary("xor", sine.bits(), b.binary("shl", shifted.bits(), 31)))
+    result = result.unless(x.test("oeq", 0), x) if name == "sin" else result
+    # A huge angle needs hundreds of digits of pi. That is rare, so it is left to the C library.
+    usual, slow, done = (result.value, b.block), b.name("huge_angle"), b.name(f"{name}_done")
+    b.branch(b.binary("xor", b.any(x.call("fabs").test("ogt", 1e5)), True), done, slow, likely=True)
+    b.start(slow)
+    with b.maybe_run():
+        exact = _in_c_library(name, x).value, b.block
+    b.jump(done)
+    b.start(done)
+    return Real(b, b.phi([usual, exact]))
+
+
+def _in_c_library(name: str, x: Real) -> Real:
+    b, dtype, lanes = x.b, x.value.dtype, x.value.lanes
+    symbol = name if x.is_double else f"{name}f"
+    if not lanes:
+        return Real(b, b.call(symbol, dtype, x.value))
+    vector, counter = b.alloca(x.value.type, "lanes"), b.alloca("i64", "lane_addr")
+    b.store(x.value, vector)
+    b.store(constant(0), counter)
+    b.jump(loop := b.name("lane_loop"))
+    b.start(loop)
+    lane = b.load(counter, "i64", name="lane")
+    place = b.pure(f"getelementptr {llvm_type(dtype)}, {vector}, {lane}", "ptr")
+    b.store(b.call(symbol, dtype, b.load(place, dtype)), place)
+    b.store(following := b.binary("add", lane, 1), counter)
+    b.branch(b.compare("ne", following, lanes), loop, done := b.name("lanes_done"))
+    b.start(done)
+    return Real(b, b.load(vector, dtype, lanes))
 
 
 def _inline(function: Callable[[Real], Real], b: Builder, x: Value) -> Value:
@@ -158,6 +248,6 @@ def _inline(function: Callable[[Real], Real], b: Builder, x: Value) -> Value:
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: partial(_in_c_library, name) for name in ("sin", "cos", "erf", "log", "log1p")},
-    **{f.__name__: partial(_inline, f) for f in (exp, expm1, tanh, sigmoid)},
+    **{f.__name__: partial(_inline, f) for f in (exp, expm1, log, log1p, tanh, sigmoid, erf)},
+    **{name: partial(_inline, partial(_wave, name)) for name in ("sin", "cos")},
 }

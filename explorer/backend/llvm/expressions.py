@@ -36,7 +36,7 @@ def operand(f: Function, expr: ir.Expr, name: str = "") -> Value | Ramp:
         case ir.Call(ir.Op(op)):
             result = _operator(f, op, expr, name)
         case ir.Call(ir.GlobalVar(callee), args):
-            result = packed.call_kernel(f, f.output.kernels[callee], [_packable(f, a) for a in args])
+            result = _call_kernel(f, f.output.kernels[callee], args)
         case _:
             raise DiagnosticError(f"a kernel cannot compute `{expr}`", f.spans)
     f.spans = outer
@@ -45,6 +45,22 @@ def operand(f: Function, expr: ir.Expr, name: str = "") -> Value | Ramp:
 
 def extents(f: Function, shape: ir.Shape) -> list[Value]:
     return [value(f, ir.from_dim(dim)) for dim in shape]
+
+
+def _call_kernel(f: Function, callee: ir.Kernel, args: tuple[ir.Expr, ...]) -> Value:
+    params = callee.interface.params
+    params = params if len(args) == len(params) else tuple(packed.argument_params(callee))
+    given = dict(zip(params, args, strict=True))
+    # Buffers are passed whole, so two of them overlap only if they are one and the same.
+    for written in f.output.written(callee):
+        for other, arg in given.items():
+            is_buffer = other is not written and isinstance(arg.type, ir.BufferType)
+            if is_buffer and value(f, arg) == value(f, given[written]):
+                message = (
+                    f"`{callee.name}` writes into `{written.name}`, which overlaps `{other.name}`"
+                )
+                f.check(constant(False, "bool"), message, "copy one of them into an `alloc` first")
+    return packed.call_kernel(f, callee, {param: _packable(f, arg) for param, arg in given.items()})
 
 
 def _packable(f: Function, arg: ir.Expr) -> Value:
@@ -160,12 +176,18 @@ def _is_small(shape: ir.Shape) -> bool:
     return isinstance(size, int) and size <= 4096
 
 
-def _shortcut(f: Function, name: str, call: ir.Call, args: list[Value | Ramp]) -> Value | Ramp | None:
+def _shortcut(
+    f: Function, name: str, call: ir.Call, args: list[Value | Ramp]
+) -> Value | Ramp | None:
     """Cheaper code for index arithmetic, where more is known than the operands' types."""
     if len(args) != 2 or ir.dtype_of(call.args[0].type) != "i64":
         return None
     match name, *args:
-        case ("add", Ramp() as ramp, Value(lanes=0) as step) | ("add", Value(lanes=0) as step, Ramp() as ramp):
+        case ("add", Ramp() as ramp, Value(lanes=0) as step) | (
+            "add",
+            Value(lanes=0) as step,
+            Ramp() as ramp,
+        ):
             return Ramp(f.binary("add", step, ramp.start), ramp.lanes)
         case "subtract", Ramp() as ramp, Value(lanes=0) as step:
             return Ramp(f.binary("sub", ramp.start, step), ramp.lanes)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from explorer import ir
 from explorer.analysis.bounds import Facts
+from explorer.analysis.buffers import written_params
 from explorer.backend.llvm.builder import Builder, Value, constant, iota
 from explorer.errors import DiagnosticError
 from explorer.runtime.native import Check
@@ -27,6 +29,14 @@ class Output:
     lines: list[tuple[str, Spans]] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
+
+    @cached_property
+    def _module(self) -> ir.Module:
+        return ir.Module(tuple(self.kernels.values()))
+
+    def written(self, kernel: ir.Kernel) -> list[ir.Var]:
+        """The buffers in the kernel's interface that it may write."""
+        return [kernel.interface.params[at] for at in sorted(written_params(kernel, self._module))]
 
 
 class Ramp(NamedTuple):
@@ -68,7 +78,9 @@ class Function(Builder):
     def vector(self, value: Value | Ramp, lanes: int = 0) -> Value:
         """`value` in a register, with at least this many lanes."""
         if isinstance(value, Ramp):
-            return self.binary("add", self.splat(value.start, value.lanes), iota("i64", value.lanes))
+            return self.binary(
+                "add", self.splat(value.start, value.lanes), iota("i64", value.lanes)
+            )
         return self.splat(value, lanes) if lanes else value
 
     def mask_for(self, lanes: int) -> Value | None:

@@ -73,7 +73,9 @@ def _read_scalar(f: Function, record: Value, index: int, dtype: str) -> Value:
 
 def _has_type_code(f: Function, codes: Value, index: int, code: str) -> Value:
     if not f.facts.nonnegative(f.facts.value(f.kernel.params[_NUM_ARGS]) - index - 1):
-        f.check(f.compare("sgt", f.params[_NUM_ARGS], index), f"there is no packed argument {index}")
+        f.check(
+            f.compare("sgt", f.params[_NUM_ARGS], index), f"there is no packed argument {index}"
+        )
     if index >= len(argument_params(f.kernel)):
         raise DiagnosticError(f"`{f.kernel.name}` has no packed argument {index}", f.spans)
     return f.compare("eq", _read(f, _follow(f, codes, "type_codes"), index), TYPE_CODES[code])
@@ -111,7 +113,10 @@ def _tensor_extent(f: Function, tensor: Value, axis: int, name: str = "") -> Val
 
 
 def as_buffer(f: Function, data: Value, dtype: str, extents: list[Value]) -> Value:
-    tensor, message = _follow(f, data, "data"), "the tensor does not have the buffer's dtype and shape"
+    tensor, message = (
+        _follow(f, data, "data"),
+        "the tensor does not have the buffer's dtype and shape",
+    )
     f.check(_has_dtype(f, tensor, dtype), message)
     f.check(f.compare("eq", _tensor_rank(f, tensor), len(extents)), message)
     for axis, extent in enumerate(extents):
@@ -161,16 +166,21 @@ def _invoke(f: Function, callee: ir.Kernel, args: list[Value]) -> Value:
     return f.effect(f"call i64 @{f.output.symbols[callee.name]}({operands})", "i64")
 
 
-def call_kernel(f: Function, callee: ir.Kernel, args: list[Value]) -> Value:
-    """`args` follow the callee's interface, with each buffer as a tensor's record."""
-    given = dict(zip(callee.interface.params, args, strict=True))
+def call_kernel(f: Function, callee: ir.Kernel, given: dict[ir.Var, Value]) -> Value:
+    """`given` has the value of each parameter in the interface: for a buffer, a tensor's record."""
     resource = next((arg for param, arg in given.items() if is_device_context(param)), NULL)
     plain = plain_params(callee)
     packed = [param for param in argument_params(callee) if param not in plain]
     slots = _record(f, "args", [_widened(f, given[param]) for param in packed])
     codes = [constant(TYPE_CODES[type_code_name(param.type)]) for param in packed]
     result = _record(f, "result", [constant(0), constant(TYPE_CODES["none"])])
-    fixed = [slots, _record(f, "type_codes", codes), constant(len(packed)), result, f.slot(result, 1)]
+    fixed = [
+        slots,
+        _record(f, "type_codes", codes),
+        constant(len(packed)),
+        result,
+        f.slot(result, 1),
+    ]
 
     polls.count_call(f)
     depth = f.load(place := f.slot(STATE, State.DEPTH), "i64", name="depth")

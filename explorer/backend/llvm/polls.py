@@ -2,7 +2,8 @@
 
 A function has a tank of fuel. Each round of an outer loop burns what its body is estimated to
 cost, and an empty tank means a poll. An innermost loop burns nothing itself: its rounds are
-charged to the loop around it, and if it may be long, it is cut into stretches with a poll between.
+charged to the loop around it. Only if no buffer's size limits its length is it cut into stretches,
+with a poll between them: a call would push a matmul's accumulators out of their registers.
 """
 
 from explorer.backend.llvm.builder import Value, constant
@@ -31,12 +32,22 @@ def _poll_unless(f: Function, go_on: Value, refill: Value | None = None) -> None
     f.start(done)
 
 
-def burn(f: Function, cost: int) -> None:
+def _spend(f: Function, amount: Value) -> Value:
     if f.fuel is None:
         f.fuel = f.alloca("i64", "fuel")
         f.allocas.append((f"  store i64 {FULL_TANK}, {f.fuel}", f.kernel.spans))
-    left = f.binary("sub", f.load(f.fuel, "i64"), min(cost + 1, FULL_TANK))
+    left = f.binary("sub", f.load(f.fuel, "i64"), amount)
     f.store(left, f.fuel)
+    return left
+
+
+def charge(f: Function, rounds: Value, cost: int) -> None:
+    """Pay for a whole innermost loop. The loop around it will see if the tank is empty."""
+    _spend(f, f.binary("mul", f.intrinsic("smax", rounds, 0), min(cost, 1024)))
+
+
+def burn(f: Function, cost: int) -> None:
+    left = _spend(f, constant(min(cost + 1, FULL_TANK)))
     _poll_unless(f, f.compare("sgt", left, 0), f.fuel)
 
 

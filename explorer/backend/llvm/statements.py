@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from explorer import ir
+from explorer.analysis.bounds import buffer_shape
 from explorer.backend.llvm import arithmetic, memory, packed, parallel, polls
 from explorer.backend.llvm.builder import Value, llvm_type
 from explorer.backend.llvm.expressions import flat_index, lanes_taking, operand, side, value
 from explorer.backend.llvm.function import Cell, Function, dtype_of, lanes_of
 from explorer.errors import DiagnosticError
+from explorer.ir.dims import Dim
 
 _TYPICAL_ROUNDS = 1024  # of an innermost loop whose length is not known
 
@@ -30,10 +32,11 @@ def _statement(f: Function, statement: ir.Stmt) -> None:
             f.store(value(f, initial, lanes), address)
             f.variables[var] = Cell(address, dtype, lanes)
         case ir.Let(var, initial):
+            mark = len(f.lines)
             held = operand(f, initial, var.name)
             if isinstance(held, Value):
                 held = f.vector(held, lanes_of(var.type))
-                held = f.named(held, var.name) if initial.CHILDREN else held
+                held = f.named(held, var.name) if f.lines[mark:] and held.dtype != "ptr" else held
             f.variables[var] = held
         case ir.Assign(var, new):
             _assign(f, var, new)
@@ -133,7 +136,19 @@ def _while(f: Function, loop: ir.While) -> None:
 def _is_innermost(loop: ir.For) -> bool:
     if any(isinstance(inner, ir.For | ir.While) for inner in ir.statements(loop.body)):
         return False
-    return not any(ir.op_name(node) in ("call_extern", "alloc") for node in ir.post_order(loop.body))
+    return not any(
+        ir.op_name(node) in ("call_extern", "alloc") for node in ir.post_order(loop.body)
+    )
+
+
+def _walks_a_buffer(f: Function, loop: ir.For, rounds: Dim) -> bool:
+    """Has the loop no more rounds than a buffer that it uses has elements? Then it ends soon."""
+    used = (n.buffer for n in ir.post_order(loop.body) if isinstance(n, ir.Load | ir.Store))
+    return any(
+        f.facts.nonnegative(length - rounds)
+        for buffer in dict.fromkeys(used)
+        for length in (*map(f.facts.extent, buffer_shape(buffer)), f.facts.size(buffer))
+    )
 
 
 def _for(f: Function, loop: ir.For, start: Value, stop: Value) -> None:
@@ -148,8 +163,10 @@ def _for(f: Function, loop: ir.For, start: Value, stop: Value) -> None:
 def _rounds(f: Function, loop: ir.For, start: Value, stop: Value, done: str) -> None:
     """The rounds from `start` to `stop`, of which there is at least one."""
     name, outer_cost, innermost = loop.var.name, f.cost, _is_innermost(loop)
-    most = f.facts.interval(f.facts.exact(loop.stop) - f.facts.exact(loop.start))[1]
-    in_stretches = innermost and most > polls.STRETCH
+    rounds = f.facts.exact(loop.stop) - f.facts.exact(loop.start)
+    most = f.facts.interval(rounds)[1]
+    may_be_long = innermost and most > polls.STRETCH
+    in_stretches = may_be_long and not _walks_a_buffer(f, loop, rounds)
     counter = f.alloca("i64", f"{name}_addr")
     f.store(start, counter)
     again, next_round = f.name(f"{name}_loop"), f.name(f"{name}_next")
@@ -159,14 +176,16 @@ def _rounds(f: Function, loop: ir.For, start: Value, stop: Value, done: str) -> 
             f.jump(stretch := f.name(f"{name}_stretch"))
             f.start(stretch)
             first = f.load(counter, "i64")
-            end = f.binary("add", first, f.intrinsic("umin", f.binary("sub", stop, first), polls.STRETCH))
+            end = f.binary(
+                "add", first, f.intrinsic("umin", f.binary("sub", stop, first), polls.STRETCH)
+            )
         f.jump(again)
         f.start(again)
         f.variables[loop.var] = index = f.load(counter, "i64", name=name)
         with _loop_body(f, next_round, done), f.facts.inside(loop):
             body(f, loop.body)
         if innermost or most * f.cost <= polls.STRETCH:
-            f.cost *= _TYPICAL_ROUNDS if in_stretches else max(most, 1)
+            f.cost *= _TYPICAL_ROUNDS if may_be_long else max(most, 1)
         else:
             polls.burn(f, f.cost)
         following = f.binary("add nsw", index, 1)
@@ -180,6 +199,8 @@ def _rounds(f: Function, loop: ir.For, start: Value, stop: Value, done: str) -> 
             polls.poll(f)
             f.jump(stretch)
     f.start(done)
+    if may_be_long and not in_stretches and f.loops:
+        polls.charge(f, f.binary("sub", stop, start), f.cost // _TYPICAL_ROUNDS)
     f.cost += outer_cost
 
 

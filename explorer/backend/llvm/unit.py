@@ -9,7 +9,7 @@ from explorer.backend.llvm.builder import LIKELY, identifier
 from explorer.backend.llvm.function import Function, Output
 from explorer.errors import PipelineError
 from explorer.ops.packed import type_code_name
-from explorer.runtime.native import Check, NativeKernel
+from explorer.runtime.native import Check, NativeKernel, Parameter
 
 # Little-endian, with 64-bit integers and pointers. Nothing else about the CPU is decided yet.
 _DATA_LAYOUT = 'target datalayout = "e-i64:64-n8:16:32:64-S128"'
@@ -21,7 +21,7 @@ class Unit:
     name: str
     symbol: str
     target: str
-    params: tuple[str, ...]
+    params: tuple[Parameter, ...]
     lines: tuple[ir.Line, ...]
     checks: tuple[Check, ...]
     has_calls: bool
@@ -57,7 +57,10 @@ def _unit(root: ir.Kernel, *others: ir.Kernel) -> Unit:
         statements.kernel_body(f)
         # Inlining a small callee lets SROA undo the packing of its arguments.
         is_leaf = not ir.referenced_globals(kernel) and len(f.lines) <= _INLINED_LINES
-        f.finish("" if kernel is root else "internal ", "alwaysinline " * (is_leaf and kernel is not root))
+        f.finish(
+            "" if kernel is root else "internal ",
+            "alwaysinline " * (is_leaf and kernel is not root),
+        )
     entry = symbols[root.name]
     if packed.plain_params(root):
         f = Function(output, root, Facts(root), entry := f"{entry}.entry")
@@ -69,7 +72,10 @@ def _unit(root: ir.Kernel, *others: ir.Kernel) -> Unit:
         root.name,
         entry,
         root.attrs.get("target", "host"),
-        tuple(type_code_name(param.type) for param in packed.argument_params(root)),
+        tuple(
+            Parameter(p.name, type_code_name(p.type), p in output.written(root))
+            for p in packed.argument_params(root)
+        ),
         tuple(ir.Line(text, spans, root.name) for text, spans in lines),
         tuple(output.checks),
         bool(callees),

@@ -86,7 +86,9 @@ def _settings(kernel: ir.Kernel) -> tuple[str, str]:
         raise PipelineError(f"the `global_symbol` of `{kernel.name}` must be a name", kernel.spans)
     if target not in (*TARGETS, "llvm"):  # "llvm" is what TVM calls the host
         hint = did_you_mean(str(target), TARGETS) or f"use one of {', '.join(TARGETS)}"
-        raise PipelineError(f"`{kernel.name}` has the unknown target {target!r}", kernel.spans, hint)
+        raise PipelineError(
+            f"`{kernel.name}` has the unknown target {target!r}", kernel.spans, hint
+        )
     return symbol, target
 
 
@@ -126,13 +128,17 @@ class _Prologue:
                 plain.append(var)
                 continue
             kind = {"tensor": "a plain tensor", "handle": "a handle"}.get(code, code)
-            self.require(self.call("has_type_code", codes, index=index, code=code), param, f"be {kind}")
+            self.require(
+                self.call("has_type_code", codes, index=index, code=code), param, f"be {kind}"
+            )
             self.let(var, self.call("unpack", args, codes, index=index, code=code))
         return plain
 
     def bind_buffers(self) -> None:
         data = {
-            buffer: self.let(ir.Var(f"{buffer.name}_data", ir.HANDLE), self.call("tensor_data", tensor))
+            buffer: self.let(
+                ir.Var(f"{buffer.name}_data", ir.HANDLE), self.call("tensor_data", tensor)
+            )
             for buffer, tensor in self.tensors.items()
         }
         unbound = set(ir.signature_dims(self.kernel.params))
@@ -154,6 +160,4 @@ class _Prologue:
         for check in later:
             self.require(*check)
         for buffer, pointer in data.items():
-            assert isinstance(buffer.type, ir.BufferType)
-            type = ir.TensorType(buffer.type.dtype, buffer.type.shape)
-            self.let(buffer, self.call("as_buffer", pointer, type=type))
+            self.let(buffer, self.call("as_buffer", pointer, type=buffer.type))

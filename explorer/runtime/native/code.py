@@ -25,6 +25,12 @@ class Check(NamedTuple):
         return RunError(message, self.span, self.hint)
 
 
+class Parameter(NamedTuple):
+    name: str
+    code: str  # the name of its type code
+    is_written: bool
+
+
 @dataclass(frozen=True, eq=False)
 class NativeKernel:
     """One kernel, together with the kernels that it calls."""
@@ -32,7 +38,7 @@ class NativeKernel:
     name: str
     symbol: str  # of the function that has the six packed parameters
     bitcode: bytes
-    params: tuple[str, ...]  # the names of their type codes
+    params: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # the status 1 means the first
 
 
@@ -46,7 +52,9 @@ class NativeCode:
                 "name": kernel.name,
                 "symbol": kernel.symbol,
                 "params": kernel.params,
-                "checks": [[c.message, _encode(c.span), c.hint, c.has_numbers] for c in kernel.checks],
+                "checks": [
+                    [c.message, _encode(c.span), c.hint, c.has_numbers] for c in kernel.checks
+                ],
             }
             for kernel in self.kernels
         ]
@@ -65,12 +73,11 @@ class NativeCode:
 
 
 def _decode_kernel(row: dict[str, Any], bitcode: bytes) -> NativeKernel:
-    if unknown := [code for code in row["params"] if code not in TYPE_CODES]:
+    params = [Parameter(str(name), code, bool(written)) for name, code, written in row["params"]]
+    if unknown := [param.code for param in params if param.code not in TYPE_CODES]:
         raise ValueError(f"unknown type code {unknown[0]}")
     checks = [Check(str(text), _decode(at), hint, bool(n)) for text, at, hint, n in row["checks"]]
-    return NativeKernel(
-        str(row["name"]), str(row["symbol"]), bitcode, tuple(row["params"]), tuple(checks)
-    )
+    return NativeKernel(str(row["name"]), str(row["symbol"]), bitcode, tuple(params), tuple(checks))
 
 
 def _encode(span: Span | None) -> list[Any] | None:

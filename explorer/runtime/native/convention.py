@@ -21,6 +21,7 @@ TYPE_CODES = {name: code for code, name in enumerate(("none", "handle", "tensor"
 
 OK = 0
 INTERRUPTED = -1  # Python has an exception waiting, or an earlier round of a parallel loop failed
+UNWRITABLE = -2  # a tensor that would be written is read-only, or overlaps another
 
 
 class Tensor(IntEnum):

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 from explorer.errors import FormatError, RunError, did_you_mean
 from explorer.runtime import host
-from explorer.runtime.native.code import Check, NativeCode, NativeKernel
-from explorer.runtime.native.convention import TYPE_CODES
+from explorer.runtime.native.code import Check, NativeCode, NativeKernel, Parameter
+from explorer.runtime.native.convention import TYPE_CODES, UNWRITABLE
 from explorer.runtime.native.symbols import c_address
 
 EXTERN_PREFIX = "c."  # `call_extern("cosf", ...)` calls `@c.cosf`, which no other name can be
@@ -19,10 +19,19 @@ class _Loaded(NamedTuple):
     library: Any
     address: int
     is_parallel: bool
+    name: str
+    params: tuple[Parameter, ...]
     checks: tuple[Check, ...]
 
     def fail(self, status: int, first: int, second: int) -> None:
-        raise self.checks[status - 1].error(first, second)
+        if status != UNWRITABLE:
+            raise self.checks[status - 1].error(first, second)
+        what = f"`{self.name}` writes into `{self.params[first].name}`"
+        if first == second:
+            hint = "pass `copy_tensor(...)` of it, or call the kernel with `call_kernel`"
+            raise RunError(f"{what}, but it was given a read-only tensor", hint=hint)
+        hint = "pass `copy_tensor(...)` of one of them"
+        raise RunError(f"{what}, which overlaps `{self.params[second].name}`", hint=hint)
 
 
 _loaded: WeakKeyDictionary[NativeKernel, _Loaded] = WeakKeyDictionary()
@@ -46,7 +55,8 @@ def _load(kernel: NativeKernel) -> _Loaded:
     except (RuntimeError, KeyError) as error:
         message = f"the native code of `{kernel.name}` cannot be loaded: {str(error).strip():.200}"
         raise FormatError(message, hint="compile the program again") from None
-    return _Loaded(library, library[kernel.symbol], "explorer.parallel" in imports, kernel.checks)
+    address, is_parallel = library[kernel.symbol], "explorer.parallel" in imports
+    return _Loaded(library, address, is_parallel, kernel.name, kernel.params, kernel.checks)
 
 
 class Library:
@@ -69,7 +79,7 @@ class Library:
                 loaded = _loaded[kernel] = _load(kernel)
             if loaded.is_parallel:
                 support.start_workers(self.threads - 1)
-            codes = bytes(TYPE_CODES[param] for param in kernel.params)
+            codes = bytes(TYPE_CODES[param.code] | param.is_written << 7 for param in kernel.params)
             function: Callable[..., Any] = support.builtin(
                 loaded.address, codes, self.threads, loaded.fail
             )

@@ -2,10 +2,12 @@
 ; Python's side is its stable C interface. A name after a dollar sign is filled in at load.
 
 @dtype_codes = private constant [$DTYPE_COUNT x i8] [$DTYPE_CODES] ; by NumPy's type number
+@item_sizes = private constant [$DTYPE_COUNT x i8] [$ITEM_SIZES]
 @three_numbers = private constant [4 x i8] c"LLL\00"
 
 ; A Python built-in function. `self` is (the kernel's address, the type codes that it expects,
-; the number of threads, a function that raises a failed check's error).
+; the number of threads, a function that raises a failed check's error). The code of a tensor that
+; the kernel writes has its top bit set. Each tensor's record has two more slots here: see @describe.
 define ptr @explorer.call(ptr %self, ptr %objects, i64 %given) {
 entry:
   %state = alloca [$STATE_SLOTS x i64]
@@ -21,20 +23,21 @@ entry:
   %count = call i64 @llvm.umin.i64(i64 %wanted, i64 %given)
   %args = alloca i64, i64 %wanted
   %codes = alloca i64, i64 %wanted
-  %tensors = alloca [4 x i64], i64 %wanted
+  %tensors = alloca [6 x i64], i64 %wanted
   br label %next
 next:
   %i = phi i64 [ 0, %entry ], [ %i.next, %more ]
   %done = icmp eq i64 %i, %count
-  br i1 %done, label %run, label %more
+  br i1 %done, label %vet, label %more
 more:
   %object.at = getelementptr ptr, ptr %objects, i64 %i
   %object = load ptr, ptr %object.at
   %expected.at = getelementptr i8, ptr %expected, i64 %i
   %expected.byte = load i8, ptr %expected.at
-  %expected.code = zext i8 %expected.byte to i64
+  %expected.bits = and i8 %expected.byte, 127
+  %expected.code = zext i8 %expected.bits to i64
   %slot = getelementptr i64, ptr %args, i64 %i
-  %tensor = getelementptr [4 x i64], ptr %tensors, i64 %i
+  %tensor = getelementptr [6 x i64], ptr %tensors, i64 %i
   %packed = call i1 @pack(ptr %object, i64 %expected.code, ptr %slot, ptr %tensor)
   ; What cannot be packed gets the code "none", and the kernel's own check says what was wanted.
   %code = select i1 %packed, i64 %expected.code, i64 $CODE_none
@@ -42,8 +45,12 @@ more:
   store i64 %code, ptr %code.at
   %i.next = add i64 %i, 1
   br label %next
-run:
+vet:
   store [$STATE_SLOTS x i64] zeroinitializer, ptr %state
+  %verdict = call i64 @vet_writes(ptr %expected, ptr %codes, ptr %tensors, i64 %count, ptr %state)
+  %harmless = icmp eq i64 %verdict, 0
+  br i1 %harmless, label %run, label %raise
+run:
   store i64 $CODE_none, ptr %result_code
   %threads.at = getelementptr i64, ptr %state, i64 $STATE_THREADS
   store i64 %threads, ptr %threads.at
@@ -61,12 +68,13 @@ stopped:
 propagate:
   ret ptr null
 raise:
+  %reason = phi i64 [ %verdict, %vet ], [ %status, %stopped ]
   %first.at = getelementptr i64, ptr %state, i64 $STATE_FIRST
   %first = load i64, ptr %first.at
   %second.at = getelementptr i64, ptr %state, i64 $STATE_SECOND
   %second = load i64, ptr %second.at
   %fail = call ptr @PyTuple_GetItem(ptr %self, i64 3)
-  %null = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %fail, ptr @three_numbers, i64 %status, i64 %first, i64 %second)
+  %null = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %fail, ptr @three_numbers, i64 %reason, i64 %first, i64 %second)
   ret ptr %null
 give:
   %bits = load i64, ptr %result
@@ -90,6 +98,64 @@ float:
   %double = bitcast i64 %bits to double
   %real = call ptr @PyFloat_FromDouble(double %double)
   ret ptr %real
+}
+
+; A tensor that is written must be writable, and overlap no other: the loop passes count on that.
+define private i64 @vet_writes(ptr %expected, ptr %codes, ptr %tensors, i64 %count, ptr %state) {
+entry:
+  br label %each
+each:
+  %i = phi i64 [ 0, %entry ], [ %i.next, %consider ], [ %i.next, %others ]
+  %i.next = add i64 %i, 1
+  %done = icmp eq i64 %i, %count
+  br i1 %done, label %harmless, label %consider
+consider:
+  %expected.at = getelementptr i8, ptr %expected, i64 %i
+  %expected.byte = load i8, ptr %expected.at
+  %code.at = getelementptr i64, ptr %codes, i64 %i
+  %code = load i64, ptr %code.at
+  %is.written = icmp slt i8 %expected.byte, 0
+  %is.tensor = icmp eq i64 %code, $CODE_tensor
+  %matters = and i1 %is.written, %is.tensor
+  br i1 %matters, label %written, label %each
+written:
+  %start.at = getelementptr [6 x i64], ptr %tensors, i64 %i, i64 $TENSOR_DATA
+  %start = load i64, ptr %start.at
+  %end.at = getelementptr [6 x i64], ptr %tensors, i64 %i, i64 4
+  %end = load i64, ptr %end.at
+  %writable.at = getelementptr [6 x i64], ptr %tensors, i64 %i, i64 5
+  %writable = load i1, ptr %writable.at
+  br i1 %writable, label %others, label %refuse
+others:
+  %j = phi i64 [ 0, %written ], [ %j.next, %other ], [ %j.next, %compare ]
+  %j.next = add i64 %j, 1
+  %apart = icmp eq i64 %j, %count
+  br i1 %apart, label %each, label %other
+other:
+  %its.code.at = getelementptr i64, ptr %codes, i64 %j
+  %its.code = load i64, ptr %its.code.at
+  %also.tensor = icmp eq i64 %its.code, $CODE_tensor
+  %distinct = icmp ne i64 %i, %j
+  %comparable = and i1 %also.tensor, %distinct
+  br i1 %comparable, label %compare, label %others
+compare:
+  %its.start.at = getelementptr [6 x i64], ptr %tensors, i64 %j, i64 $TENSOR_DATA
+  %its.start = load i64, ptr %its.start.at
+  %its.end.at = getelementptr [6 x i64], ptr %tensors, i64 %j, i64 4
+  %its.end = load i64, ptr %its.end.at
+  %from = call i64 @llvm.umax.i64(i64 %start, i64 %its.start)
+  %to = call i64 @llvm.umin.i64(i64 %end, i64 %its.end)
+  %overlap = icmp ult i64 %from, %to
+  br i1 %overlap, label %refuse, label %others
+refuse: ; a read-only tensor is reported as its own partner
+  %partner = phi i64 [ %i, %written ], [ %j, %compare ]
+  %first.at = getelementptr i64, ptr %state, i64 $STATE_FIRST
+  store i64 %i, ptr %first.at
+  %second.at = getelementptr i64, ptr %state, i64 $STATE_SECOND
+  store i64 %partner, ptr %second.at
+  ret i64 $UNWRITABLE
+harmless:
+  ret i64 0
 }
 
 ; Put a Python object in a slot, as the type that `code` names. Gives false if it is no such thing.
@@ -143,6 +209,7 @@ converted:
 %Dtype = type { [$HEADER x i8], ptr, i8, i8, i8, i8, i32 } ; -, -, -, byte order, -, type number
 
 ; Fill in a tensor's record, if the object is a contiguous, aligned array in native byte order.
+; After the record come the address at which its data ends, and whether it may be written.
 define private i1 @describe(ptr %object, ptr %tensor) {
 entry:
   %header.end = getelementptr i8, ptr %object, i64 $HEADER
@@ -186,10 +253,18 @@ fill:
   store i64 %rank, ptr %rank.to
   %code.to = getelementptr i64, ptr %tensor, i64 $TENSOR_DTYPE
   store i64 %code, ptr %code.to
+  %writable.flag = and i32 %flags, 1024
+  %writable = icmp ne i32 %writable.flag, 0
+  %writable.to = getelementptr i64, ptr %tensor, i64 5
+  store i1 %writable, ptr %writable.to
+  %item.at = getelementptr i8, ptr @item_sizes, i32 %number
+  %item.byte = load i8, ptr %item.at
+  %item = zext i8 %item.byte to i64
   br label %measure
 measure: ; an empty array may have extents that no memory could hold
   %axis = phi i64 [ 0, %fill ], [ %axis.next, %multiply ]
   %size = phi i64 [ 1, %fill ], [ %size.next, %multiply ]
+  %bytes = phi i64 [ %item, %fill ], [ %bytes.next, %multiply ]
   %measured = icmp eq i64 %axis, %rank
   br i1 %measured, label %answer, label %multiply
 multiply:
@@ -197,9 +272,13 @@ multiply:
   %extent = load i64, ptr %extent.at
   %factor = call i64 @llvm.umax.i64(i64 %extent, i64 1)
   %size.next = mul i64 %size, %factor
+  %bytes.next = mul i64 %bytes, %extent
   %axis.next = add i64 %axis, 1
   br label %measure
 answer:
+  %end = getelementptr i8, ptr %data, i64 %bytes
+  %end.to = getelementptr i64, ptr %tensor, i64 4
+  store ptr %end, ptr %end.to
   %fits = icmp ule i64 %size, $MAX_ELEMENTS
   ret i1 %fits
 no:

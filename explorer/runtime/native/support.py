@@ -11,7 +11,7 @@ import numpy as np
 
 from explorer import dtypes, limits
 from explorer.runtime.native import jit
-from explorer.runtime.native.convention import MAX_ELEMENTS, TYPE_CODES, State
+from explorer.runtime.native.convention import MAX_ELEMENTS, TYPE_CODES, UNWRITABLE, State
 
 MAX_WORKERS = 255
 _WORKER_SLOTS = 32  # a whole number of cache lines, so that workers do not disturb each other
@@ -22,14 +22,17 @@ _poll = limits.poll  # native code has its address, so it must stay alive
 @cache
 def helpers() -> dict[str, int]:
     """The addresses of the functions in `support.ll`. Hold `jit.lock`."""
-    names = {np.dtype(char).num: dtypes.from_numpy(np.dtype(char)) for char in "?bBhHiIlLqQfd"}
-    codes = [TYPE_CODES[names.get(number) or "none"] for number in range(max(names) + 1)]
+    numbered = {np.dtype(char).num: dtypes.from_numpy(np.dtype(char)) for char in "?bBhHiIlLqQfd"}
+    names = [numbered.get(number) for number in range(max(numbered) + 1)]
+    codes = [TYPE_CODES[name or "none"] for name in names]
     return jit.load_support(
         "support.ll",
         {},
         ("explorer.call", "explorer.poll", "explorer.reserve", "explorer.release"),
         DTYPE_COUNT=len(codes),
         DTYPE_CODES=", ".join(f"i8 {code}" for code in codes),
+        ITEM_SIZES=", ".join(f"i8 {dtypes.itemsize(name or 'u8')}" for name in names),
+        UNWRITABLE=UNWRITABLE,
         HEADER=object.__basicsize__,
         NONE=id(None),
         NDARRAY=id(np.ndarray),
