@@ -25,7 +25,8 @@ def schedule(threads: int) -> ex.Schedule:
     s.vectorize(j_inner)  # sixteen sums at once
     s.unroll(i_inner)  # six rows share each load from B
     s.reorder(j_outer, i_outer)  # a strip of B serves all rows before the next is touched
-    s.cache_read("B", j_outer)  # and is copied to where it is contiguous
+    panel = s.cache_read("B", j_outer)  # and is copied to where it is contiguous
+    s.vectorize(f"{panel}_1")  # a row at a time
     if threads > 1:
         s.parallel(j_outer)
     return s

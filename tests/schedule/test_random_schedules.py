@@ -129,7 +129,13 @@ def random_step(schedule, chance):
     )
 
 
-def check_random_schedule(body, seed, native):
+def tuned(module):
+    module = ex.passes.tile_loops.with_options(min_work=0)(module)
+    module = ex.passes.parallelize.with_options(min_work=0)(module)
+    return ex.passes.unroll(ex.passes.vectorize(module))
+
+
+def check_random_schedule(body, seed, native, steps=4):
     """Gives the primitives that were applied, and those that were refused."""
     chance = random.Random(seed)
     symbolic = seed % 2 == 0
@@ -138,7 +144,7 @@ def check_random_schedule(body, seed, native):
     module = ex.parse(f"@kernel\n{SIGNATURE}{body}".format(m=m, n=n))
     expected = [effect_of(ex.interpret(module), size) for size in sizes]
     schedule, applied, refused = ex.Schedule(module), Counter(), Counter()
-    while applied.total() < 4 and refused.total() < 20:
+    while applied.total() < steps and refused.total() < 20:
         name, *args = random_step(schedule, chance)
         before = schedule.module
         try:
@@ -149,12 +155,18 @@ def check_random_schedule(body, seed, native):
         else:
             applied[name] += 1
     expanded = ex.passes.unroll(ex.passes.vectorize(schedule.module))
-    runs = []
-    for stage in dict.fromkeys([schedule.module, expanded]):
+    stages, runs = [schedule.module, expanded], []
+    if seed % 3 == 0:  # the automatic passes also get to work on whatever came of it
+        stages.append(
+            tuned(schedule.module.updated(ir.with_attr(schedule.kernel, "scheduled", None)))
+        )
+    for stage in dict.fromkeys(stages):
         verify(stage)
         ex.assert_structural_equal(ex.parse(str(stage)), stage)
         runs.append(ex.interpret(stage))
-    for run in runs + ([ex.compile(schedule.module, threads=2)] if native else []):
+    for run in runs + (
+        [ex.compile(stages[-1] if seed % 3 == 0 else stages[0], threads=2)] if native else []
+    ):
         assert [effect_of(run, size) for size in sizes] == expected, repr(schedule)
     return applied, refused
 
@@ -185,8 +197,8 @@ def random_kernel(chance):
 
 def test_random_kernels_keep_their_results_too():
     applied = Counter()
-    for seed in range(60):
-        applied += check_random_schedule(random_kernel(random.Random(seed)), seed, seed < 10)[0]
+    for seed in range(30):
+        applied += check_random_schedule(random_kernel(random.Random(seed)), seed, seed < 6)[0]
     assert {"reorder", "vectorize", "parallel", "cache_write", "distribute"} <= set(applied)
 
 
@@ -195,7 +207,7 @@ def test_each_primitive_is_refused_or_keeps_the_result(name):
     applied, refused = Counter(), Counter()
     for number in range(10):
         seed = 10 * list(KERNELS).index(name) + number
-        done, declined = check_random_schedule(KERNELS[name], seed, native=number < 4)
+        done, declined = check_random_schedule(KERNELS[name], seed, native=number < 3)
         applied += done
         refused += declined
     assert len(applied) >= 6

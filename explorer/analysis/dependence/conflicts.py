@@ -10,9 +10,10 @@ changes, since the language lets a reduction be reordered.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 
 from explorer import ir
 from explorer.analysis.dependence.accesses import Access, shared_accesses
@@ -20,6 +21,8 @@ from explorer.analysis.dependence.scope import Lane, Scope
 from explorer.analysis.inequalities import Inequalities
 from explorer.ir import Dim, dims
 from explorer.limits import poll
+
+MAX_PAIRS = 2000  # for one question; any more are taken to conflict
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def permutation_conflict(
     that loop counts up between them in the old nest, and down in the new one.
     """
     old = [loop.var for loop in nest]
-    for pair in _pairs(nest[0], scope):
+    for pair in _pairs(nest[0], scope, across_rounds=False):
         for depth, up in enumerate(old if not pair.commutes else ()):
             for new_depth, down in enumerate(order[: order.index(up)]):
                 same = [*old[:depth], *order[:new_depth]]
@@ -87,26 +90,53 @@ def permutation_conflict(
     return None
 
 
-def _pairs(loop: ir.For, scope: Scope) -> Iterator[_Pair]:
+def _pairs(loop: ir.For, scope: Scope, across_rounds: bool = True) -> Iterator[_Pair]:
     """Each two accesses to one place, either way round, of which at least one is a write."""
     by_place: dict[ir.Var, list[Access]] = {}
     for access in shared_accesses(loop, scope):
         by_place.setdefault(access.place, []).append(access)
     local = {s.var for s in ir.statements(loop) if isinstance(s, ir.For | ir.Let)}
+    budget = count(MAX_PAIRS, -1)
     for group in by_place.values():
+        if not any(access.writes for access in group):
+            continue
+        if across_rounds and _each_round_has_its_own(group, loop.var, local):
+            continue
+        group = _outermost_of_equals(group)
         writes = [access for access in group if access.writes]
         # Reads come first: a read and a write explain a refusal better than two writes.
-        for first in sorted(group, key=lambda access: access.writes) if writes else ():
+        for first in sorted(group, key=lambda access: access.writes):
             for second in group if first.writes else writes:
                 poll()
-                yield _Pair(first, second, local)
+                yield _Pair(first, second, local, give_up=next(budget) <= 0)
+
+
+def _each_round_has_its_own(group: list[Access], var: ir.Var, local: set[ir.Var]) -> bool:
+    """The usual case, at no cost: along one axis, all the accesses have the same `2 * var + 1`."""
+    if any(access.is_flat != group[0].is_flat for access in group):
+        return False
+    for index, *others in zip(*(access.indices for access in group), strict=True):
+        if index is not None and (step := dims.terms(index).get((var,))):
+            rest = dims.variables(index - dims.of(var) * step)
+            if not any(v in local or isinstance(v, Lane) for v in rest) and {*others} <= {index}:
+                return True
+    return False
+
+
+def _outermost_of_equals(group: list[Access]) -> list[Access]:
+    """Of accesses that differ only in their place in the text, the first and last decide."""
+    equals: dict[Hashable, list[Access]] = {}
+    for a in group:
+        key = (a.indices, a.is_flat, a.writes, a.reduction, a.loops, a.scope.facts)
+        equals.setdefault(key, []).append(a)
+    return list(dict.fromkeys(access for same in equals.values() for access in (same[0], same[-1])))
 
 
 class _Pair:
     """Two accesses, each with its own values for the `local` variables."""
 
-    def __init__(self, first: Access, second: Access, local: set[ir.Var]) -> None:
-        self.first, self.second, self.local = first, second, local
+    def __init__(self, first: Access, second: Access, local: set[ir.Var], give_up: bool) -> None:
+        self.first, self.second, self.local, self.give_up = first, second, local, give_up
         self.commutes = first.reduction is not None and first.reduction == second.reduction
         both = list(zip(first.indices, second.indices, strict=False))
         if first.is_flat or second.is_flat:
@@ -143,6 +173,8 @@ class _Pair:
         falling: Sequence[ir.Var] = (),
     ) -> bool:
         """Can they touch one element, if variables stay, rise and fall from first to second?"""
+        if self.give_up:
+            return True
         equal = self._equal_atoms({*same})
         if not equal.isdisjoint([*rising, *falling]):
             return False
@@ -181,8 +213,8 @@ class _Pair:
             return self._is_local(atom)
 
         fixed = dict.fromkeys(a for a, b in self.axes if a == b)
-        count = None
-        while count != (count := len(same) + len(fixed)):
+        known = None
+        while known != (known := len(same) + len(fixed)):
             for dim in list(fixed):
                 if (atom := self._fixed_by(dim, varies)) is None:
                     continue

@@ -179,10 +179,14 @@ class Scope:
 
     def dim(self, expr: ir.Expr) -> Dim | None:
         """The polynomial of an i64 scalar or vector, or None if it is no index arithmetic."""
+        if isinstance(expr, ir.Constant):
+            return ir.to_dim(expr)
         written, variables = _polynomial(expr)
         if written is None or not self.mutable.isdisjoint(variables):
             return None
-        if any(var.type != ir.I64 and var not in self.values for var in variables):
+        if isinstance(expr.type, ir.VectorType) and any(
+            var.type != ir.I64 and var not in self.values for var in variables
+        ):
             return None  # a vector whose lanes are not known
         return self._resolved(written, variables)
 

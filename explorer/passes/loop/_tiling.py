@@ -221,7 +221,7 @@ class Tiler:
         strip_loop = next(loop for loop in loops_in(self.body) if loop.var is strip)
         for total in {s.buffer: None for s in ir.statements(strip_loop) if isinstance(s, ir.Store)}:
             self.apply(strip, in_body, cache_write, total)
-        message = f"`{column.name}` is now inside blocks of `{term.name}`, so {moving[0]} walks along memory"
+        message = f"`{column.name}` is inside blocks of `{term.name}`, so {moving[0]} streams"
         remark("interchange", message, self.root)
 
     # Transposes

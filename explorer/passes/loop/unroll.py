@@ -80,7 +80,7 @@ def unroll(
 
 
 def _copies_fit(loop: ir.For, count: int, max_operations: int) -> bool:
-    size = sum(sum(operations(statement)) for statement in ir.statements(loop.body))
+    size = sum(sum(operations(statement)) or 1 for statement in ir.statements(loop.body))
     return loop.kind == "range" and count * size <= max_operations
 
 
