@@ -20,7 +20,7 @@ def narrate(solution: flow.Solution[Any], count: int) -> str:
         told = f"{analysis.name} flows {analysis.direction}. Every block starts on the worklist."
     else:
         side = "after" if analysis.direction == "forward" else "before"
-        told = f"Visited {state.last.block}: the fact {side} it "
+        told = f"Visited {state.last.block}: its “{side}” fact "
         told += "changed" if state.last.changed else "did not change"
         told += (
             f", so {', '.join(state.last.queued)} must be seen again." if state.last.queued else "."
