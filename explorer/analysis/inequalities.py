@@ -243,8 +243,19 @@ class Inequalities:
         own, dividend, divisor = dims.of(atom), atom.left, atom.right
         if atom.op == "floor_divide":
             left_over = dividend - own * divisor
-            facts = [left_over, divisor - 1 - left_over]
+            facts = [*self._quotient_limits(atom), left_over, divisor - 1 - left_over]
         else:
             same = dividend - dividend // divisor * divisor
             facts = [own, divisor - 1 - own, own - same, same - own]
         yield from (fact for fact in facts if isinstance(fact, Poly))
+
+    def _quotient_limits(self, quotient: Apply) -> Iterator[Dim]:
+        """If `f < m * n`, then `f // n < m`. Fused loops are full of these."""
+        divisor = dims.as_atom(quotient.right)
+        if divisor is None or not isinstance(quotient.left, Poly):
+            return
+        for fact in self._facts.get(self._youngest(quotient.left), ()):
+            if isinstance(limit := fact + quotient.left + 1, Poly):
+                count, rest = _split(limit, divisor)
+                if rest == 0:
+                    yield count - 1 - dims.of(quotient)

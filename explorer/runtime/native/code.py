@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from explorer.errors import FormatError, RunError
@@ -40,6 +40,7 @@ class NativeKernel:
     bitcode: bytes
     params: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # the status 1 means the first
+    loaded: list[Any] = field(default_factory=list)  # its machine code, once a library has made it
 
 
 @dataclass(frozen=True, eq=False)

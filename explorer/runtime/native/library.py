@@ -1,43 +1,38 @@
 """Kernels that can be called from Python."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from explorer.errors import FormatError, RunError, did_you_mean
 from explorer.runtime import host
-from explorer.runtime.native.code import Check, NativeCode, NativeKernel, Parameter
+from explorer.runtime.native.code import NativeCode, NativeKernel
 from explorer.runtime.native.convention import TYPE_CODES, UNWRITABLE
 from explorer.runtime.native.symbols import c_address
 
 EXTERN_PREFIX = "c."  # `call_extern("cosf", ...)` calls `@c.cosf`, which no other name can be
 
 
-class _Loaded(NamedTuple):
-    """A kernel's machine code, which stays in memory for as long as this does."""
+class MachineCode(NamedTuple):
+    """A kernel in memory. It is unloaded when the last reference to `library` goes."""
 
     library: Any
     address: int
     is_parallel: bool
-    name: str
-    params: tuple[Parameter, ...]
-    checks: tuple[Check, ...]
-
-    def fail(self, status: int, first: int, second: int) -> None:
-        if status != UNWRITABLE:
-            raise self.checks[status - 1].error(first, second)
-        what = f"`{self.name}` writes into `{self.params[first].name}`"
-        if first == second:
-            hint = "pass `copy_tensor(...)` of it, or call the kernel with `call_kernel`"
-            raise RunError(f"{what}, but it was given a read-only tensor", hint=hint)
-        hint = "pass `copy_tensor(...)` of one of them"
-        raise RunError(f"{what}, which overlaps `{self.params[second].name}`", hint=hint)
 
 
-_loaded: WeakKeyDictionary[NativeKernel, _Loaded] = WeakKeyDictionary()
+def _fail(kernel: NativeKernel, status: int, first: int, second: int) -> None:
+    if status != UNWRITABLE:
+        raise kernel.checks[status - 1].error(first, second)
+    what = f"`{kernel.name}` writes into `{kernel.params[first].name}`"
+    if first == second:
+        hint = "pass `copy_tensor(...)` of it, or call the kernel with `call_kernel`"
+        raise RunError(f"{what}, but it was given a read-only tensor", hint=hint)
+    hint = "pass `copy_tensor(...)` of one of them"
+    raise RunError(f"{what}, which overlaps `{kernel.params[second].name}`", hint=hint)
 
 
-def _load(kernel: NativeKernel) -> _Loaded:
+def _load(kernel: NativeKernel) -> MachineCode:
     from explorer.runtime.native import jit, support
 
     imports = {}
@@ -55,8 +50,7 @@ def _load(kernel: NativeKernel) -> _Loaded:
     except (RuntimeError, KeyError) as error:
         message = f"the native code of `{kernel.name}` cannot be loaded: {str(error).strip():.200}"
         raise FormatError(message, hint="compile the program again") from None
-    address, is_parallel = library[kernel.symbol], "explorer.parallel" in imports
-    return _Loaded(library, address, is_parallel, kernel.name, kernel.params, kernel.checks)
+    return MachineCode(library, library[kernel.symbol], "explorer.parallel" in imports)
 
 
 class Library:
@@ -75,12 +69,13 @@ class Library:
             raise RunError(f"there is no native code for the kernel `{name}`", hint=hint)
         kernel = self._kernels[name]
         with jit.lock:
-            if (loaded := _loaded.get(kernel)) is None:
-                loaded = _loaded[kernel] = _load(kernel)
+            if not kernel.loaded:
+                kernel.loaded.append(_load(kernel))
+            (loaded,) = kernel.loaded
             if loaded.is_parallel:
                 support.start_workers(self.threads - 1)
             codes = bytes(TYPE_CODES[param.code] | param.is_written << 7 for param in kernel.params)
             function: Callable[..., Any] = support.builtin(
-                loaded.address, codes, self.threads, loaded.fail
+                loaded.address, codes, self.threads, partial(_fail, kernel)
             )
         return function

@@ -1,0 +1,112 @@
+import re
+
+import pytest
+
+import explorer as ex
+from explorer.backend import llvm
+from tests.support import NETWORK
+
+SUM = """
+@kernel
+def total(A: f32[n]) -> f32:
+    s = 0.0
+    i = 0
+    while i < n:
+        s += A[i]
+        i += 1
+    return s
+"""
+
+
+@pytest.fixture(scope="module")
+def network():
+    return ex.trace(NETWORK)
+
+
+def lines_of(line):
+    return {span.line for span in line.spans}
+
+
+def inner_loops(listing):
+    """The instructions from a label to a jump back to it, where no other such stretch is inside."""
+    labels, loops = {}, []
+    for at, line in enumerate(listing.lines):
+        words = line.text.replace(",", " ").split() or [""]
+        if words[0].endswith(":"):
+            labels[line.function, words[0][:-1]] = at
+        elif re.match(r"j|b|cb|tb", words[0]) and (line.function, words[-1]) in labels:
+            loops.append((labels[line.function, words[-1]], at))
+    inner = [(a, b) for a, b in loops if not any(a <= c and d < b for c, d in loops)]
+    return [line for a, b in inner for line in listing.lines[a : b + 1] if line.text[0] == " "]
+
+
+@pytest.mark.parametrize("target", ["host", "x86-64", "aarch64"])
+def test_inner_loops_and_multiply_adds_know_their_source_line(network, target):
+    listing = llvm.emit_assembly(network["optimize_llvm"].artifact, target)
+    kernels = [unit.name for unit in network["emit_llvm"].artifact.units]
+    expected = dict(zip(kernels, (3, 4, 5, 5), strict=False))
+    instructions = [line for line in inner_loops(listing) if not line.text.lstrip().startswith(".")]
+    right = [line for line in instructions if lines_of(line) == {expected[line.function]}]
+    assert len(instructions) > 60
+    assert len(right) >= 0.95 * len(instructions)
+    multiply_adds = [line for line in listing.lines if re.match(r"\s+v?fn?m(add|sub|la|ls)", line.text)]
+    assert len(multiply_adds) > 30
+    assert all(lines_of(line) == {expected[line.function]} for line in multiply_adds)
+
+
+def test_listings_show_no_debug_information(network):
+    for name in ("emit_llvm", "optimize_llvm", "emit_assembly"):
+        assert not re.search(r"!dbg|!DI|\.loc\b|debug_", network[name].text)
+
+
+def test_the_network_needs_no_bounds_check(network):
+    checks = [check for unit in network["emit_llvm"].artifact.units for check in unit.checks]
+    assert checks
+    assert not [check for check in checks if "out of bounds" in check.message]
+
+
+def test_the_listed_ir_is_valid_llvm(network):
+    from explorer.runtime.native import jit
+
+    for unit in network["emit_llvm"].artifact.units:
+        listing = network["optimize_llvm"].listing
+        with jit.parsed("\n".join(x.text for x in listing.lines if x.function == unit.name)) as module:
+            assert module.get_function(unit.symbol).name == unit.symbol
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [("x86-64", "vaddss"), ("AArch64", "fadd"), ("RISC-V", "fadd.s"), ("WebAssembly", "f32.add")],
+)
+def test_assembly_for_other_machines(target, instruction):
+    source = "@kernel\ndef f(A: f32[2]):\n    A[0] = A[0] * A[0]\n    A[1] += 2.0"
+    listing = llvm.emit_assembly(ex.trace(source)["optimize_llvm"].artifact, target)
+    (line,) = (line for line in listing.lines if line.text.split()[:1] == [instruction])
+    assert lines_of(line) == {4}
+
+
+@pytest.mark.parametrize("target", ["riscv64", "wasm32"])
+def test_vectors_masks_and_parallel_loops_compile_for_other_machines(target):
+    code = ex.trace("def main(x: f32[m, n]):\n    return softmax(x)")["optimize_llvm"].artifact
+    assert re.search(r"vfmul|f32x4\.mul", llvm.emit_assembly(code, target).text)
+
+
+def test_an_unknown_target_is_refused():
+    with pytest.raises(ex.ArgumentError, match="aarch64"):
+        llvm.emit_assembly(ex.trace(SUM)["optimize_llvm"].artifact, "aarch46")
+
+
+def test_sroa_makes_the_phis_and_the_steps_end_in_the_optimised_code():
+    trace = ex.trace(SUM)
+    steps = {step.name: step.listing.text for step in llvm.llvm_steps(trace["emit_llvm"].artifact)}
+    assert "alloca float" in steps["input"] and "phi float" not in steps["input"]
+    assert "alloca" not in steps["sroa"] and "phi float" in steps["sroa"]
+    assert list(steps.values())[-1] == trace["optimize_llvm"].text
+
+
+def test_the_control_flow_graph_has_the_loop():
+    (blocks,) = llvm.control_flow(ex.trace(SUM)["emit_llvm"].listing, "total").values()
+    successors = {block.name: block.successors for block in blocks}
+    assert successors["while"] == ("while_body", "while_done")
+    assert successors["exit"] == ()
+    assert {name for names in successors.values() for name in names} <= set(successors)
