@@ -25,6 +25,7 @@ from explorer.runtime.variant_list import VariantList
 class _Export:
     name: str
     reflection: Mapping[str, str]
+    doc: str
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def interpret(
 ) -> Interpreted:
     """Run a typed module as it stands. `memory` limits the bytes of its explicit allocations."""
     context = _Context(Interpreter(module, call_depth, Allocator(memory)))
-    exports = [_Export(name, reflection(module, name)) for name in module.exports]
+    exports = [_Export(name, reflection(module, name), module[name].doc) for name in module.exports]
     return Interpreted(module.entry, {f.name: FunctionInvoker(context, None, f) for f in exports})
 
 

@@ -69,8 +69,6 @@ class Kernels:
                 args[position] = np.asarray(args[position], order="C")
             elif isinstance(param.type, ir.TensorType):
                 args[position] = args[position][()]
-        for position in sorted(written_params(kernel, self.module)):
-            _check_writable(kernel, args, position)
         with np.errstate(all="ignore"), limits.deep_recursion():
             return self.call(kernel, args, 1)
 
@@ -79,6 +77,8 @@ class Kernels:
             message = f"kernel calls are nested more than {limits.KERNEL_CALL_DEPTH:,} deep"
             raise RunError(message, hint="is there a recursion that never ends?")
         limits.poll()
+        for position in sorted(written_params(kernel, self.module)):
+            _check_writable(kernel, args, position)
         if kernel.packed is None:
             return self._run(kernel, depth, args)
         return call_packed_kernel(kernel, args, lambda raw: self._run(kernel, depth, raw))

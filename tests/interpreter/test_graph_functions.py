@@ -147,3 +147,8 @@ def test_estimated_work_follows_the_sizes_of_the_arguments():
     module = ex.passes.legalize_ops(ex.parse("def main(a: f32[m, k], b: f32[k, n]): return a @ b"))
     work = estimated_work(module, [np.ones((20, 30), "f"), np.ones((30, 40), "f")])
     assert 20 * 30 * 40 <= work <= 3 * 20 * 30 * 40
+
+
+def test_a_function_shows_its_docstring():
+    program = ex.interpret('def main(n: i64):\n    """Counts on."""\n    return n + 1\n')
+    assert program["main"].__doc__.endswith("Counts on.")

@@ -187,3 +187,18 @@ def main() -> f32:
     return scratch[1]
 """)
     assert np.isnan(program())
+
+
+def test_a_kernel_cannot_pass_one_buffer_as_both_input_and_output(engine):
+    program = engine("""
+@kernel
+def _reverse(A: f32[n], B: f32[n]):
+    for i in range(n):
+        B[i] = A[n - 1 - i]
+
+@kernel
+def main(A: f32[n]):
+    _reverse(A, A)
+""")
+    with pytest.raises(ex.RunError, match="`B`, which overlaps `A`"):
+        program(np.zeros(3, np.float32))
