@@ -21,7 +21,6 @@ from explorer.analysis.dependence import (
     assigned_in,
     constant_bound,
     jump_out_of,
-    lockstep_conflict,
 )
 from explorer.errors import ScheduleError
 from explorer.schedule.nests import (
@@ -30,7 +29,6 @@ from explorer.schedule.nests import (
     declare,
     declared_in,
     has_effects,
-    loops_in,
     require_no_jump,
     with_indices_inlined,
 )
@@ -52,12 +50,8 @@ def unrolled_size(loop: ir.For, scope: Scope) -> int:
     return size
 
 
-def can_jam(loop: ir.For, scope: Scope) -> bool:
-    return bool(loops_in(loop.body)) and lockstep_conflict(loop, scope, lanes=False) is None
-
-
 def unroll_and_jam(loop: ir.For, scope: Scope, jam: bool) -> ir.Body:
-    """`jam` says that `can_jam` holds. A short last block stays a loop."""
+    """To `jam`, there must be no `lockstep_conflict`. A short last block stays a loop."""
     unrolled_size(loop, scope)
     loop = with_indices_inlined(loop, scope)
     start, stop = bounds_of(loop, scope)

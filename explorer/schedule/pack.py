@@ -130,6 +130,11 @@ def _panel(
         zero = ir.const(np.zeros((), dtypes.NUMPY[str(ir.dtype_of(operand.type))]))
         operand = ir.Select(last.var < last.stop, operand, zero, type=operand.type, spans=spans)
         loops[-1] = ir.evolve(last, stop=ir.from_dim(bounds_of(last, scope)[0] + shape[-1]))
+    if not any(mentions(end, changing) for axis in axes for end in bounds_of(axis, scope)):
+        # With the loops that conditions depend on outside, a mask is made once for many rows.
+        choices = [node.condition for node in ir.post_order(operand) if isinstance(node, ir.Select)]
+        tested = ir.use_counts(choices)
+        loops[:-1] = sorted(loops[:-1], key=lambda loop: loop.var not in tested)
     store = ir.Store(panel.var, element.indices, operand, spans=spans)
     fill = ir.clone(rebuilt(loops, (store,)))
     may_fail = any(ir.op_name(node) == "checked" for node in ir.post_order(operand)) or not all(

@@ -14,6 +14,7 @@ from explorer.schedule.nests import bodies, loops_in, mentions
 TYPICAL_EXTENT = 256  # what a symbolic dimension is taken to be
 
 _SLOW_OPERATORS = dict.fromkeys(("divide", "sqrt", "rsqrt", "floor_divide", "remainder"), 4)
+_SLOW_OPERATORS |= dict.fromkeys(("maximum", "minimum", "relu"), 3)  # they must look for NaN
 _SLOW_OPERATORS |= dict.fromkeys(
     ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid", "power"), 16
 )

@@ -21,6 +21,7 @@ from explorer.schedule.reorder import reorder
 from explorer.schedule.split import halves, split
 
 _ADDS_IN_FLIGHT = 10  # two units, each of which takes four or five cycles over a multiply-add
+_COMBINING_CYCLES = 12  # to add up the lanes of a vector
 _MAX_ROWS = 8  # each needs a general register for its address
 _ROWS_PER_PANEL = 512  # at least, so that packing is a small part of the work
 _PANELS_PER_ROW_PACKING = 8
@@ -124,7 +125,14 @@ class Tiler:
                     costs[_Tile(row, column, rows, vectors * lanes)] = cost + storing / max(
                         terms, 1
                     )
-        return min(costs, key=costs.__getitem__, default=None)
+        best = min(costs, key=costs.__getitem__, default=None)
+        # With no tile, each result is a dot product. That is better where too little is shared.
+        innermost = loops_in(self.root)[-1].var
+        if best and not any(is_strided(read, innermost) for read in reads):
+            length = max(self.rounds[innermost], 1)
+            if len(reads) / min(lanes, length) + _COMBINING_CYCLES / length < costs[best]:
+                return None
+        return best
 
     def block_registers(
         self, tile: _Tile, outputs: list[ir.Var], reads: list[Access], update: Access

@@ -1,12 +1,18 @@
 from functools import partial
 
 from explorer import ir
-from explorer.analysis.dependence import Scope, assigned_in, constant_bound, mark_loops_checked
+from explorer.analysis.dependence import (
+    Scope,
+    assigned_in,
+    constant_bound,
+    lockstep_conflict,
+    mark_loops_checked,
+)
 from explorer.errors import ExplorerError
 from explorer.passes.base import function_pass
 from explorer.passes.loop._costs import Machine, may_decide, operations, require_option
 from explorer.passes.remarks import remark
-from explorer.schedule.jam import can_jam, unroll_and_jam
+from explorer.schedule.jam import unroll_and_jam
 from explorer.schedule.nests import declared_in, loops_in, map_bodies
 
 MAX_OPERATIONS = 96  # in the copies of one loop that nobody marked
@@ -63,9 +69,12 @@ def unroll(
         marked = loop.kind == "unrolled"
         if not (marked or jams or (deciding and _is_tiny(loop, scope, max_operations // 3))):
             return loop
-        jam = can_jam(loop, scope)
-        if not marked and loops_in(loop.body) and not jam:
-            return loop
+        jam = bool(loops_in(loop.body))
+        if jam and (conflict := lockstep_conflict(loop, scope, lanes=False)):
+            jam = False
+            remark("jam", f"the copies cannot share a loop: {conflict}", loop, applied=False)
+            if not marked:
+                return loop
         try:
             copies = unroll_and_jam(loop, scope, jam)
         except ExplorerError as refusal:

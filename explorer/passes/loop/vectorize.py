@@ -78,7 +78,7 @@ def vectorize(
         under_mask.update(loops_in(tuple(s for s in masks if has_vectors(s.condition))))
     elif may_decide(kernel):
         body = map_loops(body, scope, partial(_join_short_rows, machine))
-        chosen = _Planner(body, scope, machine).choose(body, scope)[1]
+        chosen = _Planner(body, scope, machine).plan(body, scope)
 
     def expand(loop: ir.For, around: Scope) -> ir.Body | None:
         if (loop.kind != "vectorized" and loop.var not in chosen) or loop in under_mask:
@@ -144,9 +144,19 @@ class _Planner:
 
     def __init__(self, body: ir.Body, scope: Scope, machine: Machine) -> None:
         self.machine = machine
+        self.declined: dict[ir.For, str] = {}
         self.accesses: dict[ir.Stmt, list[Access]] = defaultdict(list)
         for access in accesses(body, scope):
             self.accesses[access.statement].append(access)
+
+    def plan(self, body: ir.Body, scope: Scope) -> set[ir.Var]:
+        """The loops to vectorize. Those that stay scalar get a remark."""
+        chosen = self.choose(body, scope)[1]
+        covered = set(loops_in(tuple(loop for loop in loops_in(body) if loop.var in chosen)))
+        for loop, reason in self.declined.items():
+            if loop not in covered:
+                remark("vectorize", reason, loop, applied=False)
+        return chosen
 
     def choose(self, body: ir.Body, scope: Scope) -> tuple[float, set[ir.Var]]:
         """The least cost of `body`, and the loops to vectorize for it."""
@@ -181,6 +191,9 @@ class _Planner:
         cost = -(-count // lanes) * work(loop.body, scope.inside(loop), cost=vector_cost)
         cost += _COMBINING_COST * len(assigned_in(loop.body) - declared_in(loop))
         if cost * _LEAST_GAIN > plain:
+            if not nested:
+                reason = "it is too short, or its elements are not neighbours in memory"
+                self.declined[loop] = f"loop `{loop.var.name}` would gain little: {reason}"
             return plain, inner
         try:
             check_kind(ir.evolve(loop, kind="vectorized"), scope)
@@ -188,6 +201,6 @@ class _Planner:
                 varying_variables(loop, scope)
         except ExplorerError as refusal:
             if not inner:
-                remark("vectorize", refusal.message, loop, applied=False)
+                self.declined[loop] = refusal.message
             return plain, inner
         return cost, {loop.var}
