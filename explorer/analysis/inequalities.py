@@ -39,6 +39,13 @@ def _split(poly: Poly, atom: Atom) -> tuple[Dim, Dim]:
     return dims.from_terms(factor), dims.from_terms(rest)
 
 
+def _sides(atom: Apply) -> tuple[Dim, Dim]:
+    """The operands of a `min` or `max` in a fixed order: quickly, if one is a number."""
+    if isinstance(atom.left, int):
+        return atom.right, atom.left
+    return (atom.left, atom.right) if isinstance(atom.right, int) else atom.operands
+
+
 def _tighten(poly: Poly) -> Poly:
     """Among integers, `8 * x + 7 >= 0` says that `x >= 0`."""
     divisor = math.gcd(*[c for monomial, c in poly.terms.items() if monomial])
@@ -124,9 +131,13 @@ class Inequalities:
         if isinstance(atom, Apply) and isinstance(factor, int):
             # What bounds a quotient or a minimum from below bounds its operands, which are older.
             if atom.op == ("minimum" if factor > 0 else "maximum"):
-                for side in atom.operands:
+                for side in _sides(atom):
                     self.assume(factor * side + rest)
-            elif atom.op == "floor_divide" and isinstance(atom.right, int) and min(atom.right, factor) > 0:
+            elif (
+                atom.op == "floor_divide"
+                and isinstance(atom.right, int)
+                and min(atom.right, factor) > 0
+            ):
                 self.assume(factor * atom.left + atom.right * rest)
         if factor == 1:
             self.confine(atom, low=-self.interval(rest)[1])
@@ -185,9 +196,9 @@ class Inequalities:
         self._note(self._intervals, atom, found)
         return found
 
-    def nonnegative(self, goal: Dim) -> bool:
-        """Is `goal >= 0` certain?"""
-        self._steps = _STEPS
+    def nonnegative(self, goal: Dim, steps: int = _STEPS) -> bool:
+        """Is `goal >= 0` certain? A failure may take all the `steps`, so give few to a long shot."""
+        self._steps = steps
         return self._prove(goal)
 
     def contradicts(self, facts: Iterable[Dim]) -> bool:
@@ -227,7 +238,7 @@ class Inequalities:
             if self._prove(scale * rest - factor * sign * remainder + scale - 1):
                 return True
         if isinstance(atom, Apply) and atom.op in ("minimum", "maximum"):
-            holds_for = (self._prove(factor * side + rest) for side in atom.operands)
+            holds_for = (self._prove(factor * side + rest) for side in _sides(atom))
             either_will_do = sign == (-1 if atom.op == "minimum" else 1)
             if any(holds_for) if either_will_do else all(holds_for):
                 return True

@@ -29,7 +29,9 @@ def _ring(opcode: str, b: Builder, x: Value, y: Value) -> Value:
 
 
 def _negative(b: Builder, x: Value) -> Value:
-    return b.pure(f"fneg {x}", x.dtype, x.lanes) if _kind(x) == "f" else b.binary("sub", like(x, 0), x)
+    return (
+        b.pure(f"fneg {x}", x.dtype, x.lanes) if _kind(x) == "f" else b.binary("sub", like(x, 0), x)
+    )
 
 
 def compare(relation: str, b: Builder, x: Value, y: Value | float) -> Value:
@@ -56,7 +58,9 @@ def _integer_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
     by_zero = b.compare("eq", y, 0)
     if _kind(x) == "u":
         divisor = b.select(by_zero, like(y, 1), y)
-        return b.select(by_zero, like(x, 0), b.binary("udiv", x, divisor)), b.binary("urem", x, divisor)
+        return b.select(by_zero, like(x, 0), b.binary("udiv", x, divisor)), b.binary(
+            "urem", x, divisor
+        )
     # Dividing the lowest integer by -1 would overflow. For both 0 and -1, the answer is `x * y`.
     special = b.binary("or", by_zero, b.compare("eq", y, -1))
     divisor = b.select(special, like(y, 1), y)
@@ -82,7 +86,9 @@ def _float_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
     floor = b.intrinsic("floor", quotient)
     rounds_up = b.compare("ogt", b.binary("fsub", quotient, floor), 0.5)
     whole = b.select(rounds_up, b.binary("fadd", floor, 1), floor)
-    whole = b.select(b.compare("une", quotient, 0), whole, b.intrinsic("copysign", like(x, 0), ratio))
+    whole = b.select(
+        b.compare("une", quotient, 0), whole, b.intrinsic("copysign", like(x, 0), ratio)
+    )
     return b.select(b.compare("oeq", y, 0), ratio, whole), rest
 
 

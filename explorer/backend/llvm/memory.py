@@ -88,7 +88,9 @@ def allocate(f: Function, dtype: str, extents: list[Value], zeroed: bool) -> Val
 def _checked_size(f: Function, extents: list[Value], itemsize: int) -> Value:
     nbytes, elements = constant(itemsize), constant(1, "f64")
     for extent in extents:
-        with f.on_failure(f.compare("sge", extent, 0), "a buffer cannot have the extent {0}") as shown:
+        with f.on_failure(
+            f.compare("sge", extent, 0), "a buffer cannot have the extent {0}"
+        ) as shown:
             shown.append(extent)
         nbytes = f.binary("mul", nbytes, extent)
         # The same product as a float, which cannot wrap around.

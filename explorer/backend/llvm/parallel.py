@@ -48,7 +48,9 @@ def _work(body: ir.Body, known: dict[ir.Var, Dim | None]) -> Dim:
             case ir.For(var, start, stop, inner):
                 known[var], last = estimate(start), estimate(stop)
                 first = known[var]
-                rounds = _GUESS if first is None or last is None else ir.dims.maximum(last - first, 0)
+                rounds = (
+                    _GUESS if first is None or last is None else ir.dims.maximum(last - first, 0)
+                )
                 total += rounds * _work(inner, known)
             case ir.While(_, inner):
                 total += _GUESS * _work(inner, known)

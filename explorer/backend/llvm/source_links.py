@@ -19,9 +19,13 @@ _PREAMBLE = """
 !3 = !{i32 2, !"Debug Info Version", i32 3}
 !4 = !DISubroutineType(types: !{})
 """
-_LOCATION = re.compile(r"^!(\d+) = (?:distinct )?!DI(?:Location|Subprogram)\(.*?\bline: (\d+)", re.M)
+_LOCATION = re.compile(
+    r"^!(\d+) = (?:distinct )?!DI(?:Location|Subprogram)\(.*?\bline: (\d+)", re.M
+)
 _ATTACHMENT = re.compile(r",? !dbg !(\d+)")
-_IR_NOISE = re.compile(r"; ModuleID|source_filename|; Function Attrs|!(?!\d+ = !\{!\"branch_weights)")
+_IR_NOISE = re.compile(
+    r"; ModuleID|source_filename|; Function Attrs|!(?!\d+ = !\{!\"branch_weights)"
+)
 _ASSEMBLY_NOISE = re.compile(
     r"\.(file|cfi_\w+|ident|size|type|p2align|attribute|addrsig|build_version|subsections_via)"
     r"|\.?L(tmp|func_begin|func_end|sec_end)\d+:"

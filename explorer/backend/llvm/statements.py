@@ -145,7 +145,7 @@ def _walks_a_buffer(f: Function, loop: ir.For, rounds: Dim) -> bool:
     """Has the loop no more rounds than a buffer that it uses has elements? Then it ends soon."""
     used = (n.buffer for n in ir.post_order(loop.body) if isinstance(n, ir.Load | ir.Store))
     return any(
-        f.facts.nonnegative(length - rounds)
+        f.facts.nonnegative(length - rounds, 16)
         for buffer in dict.fromkeys(used)
         for length in (*map(f.facts.extent, buffer_shape(buffer)), f.facts.size(buffer))
     )
@@ -154,7 +154,7 @@ def _walks_a_buffer(f: Function, loop: ir.For, rounds: Dim) -> bool:
 def _for(f: Function, loop: ir.For, start: Value, stop: Value) -> None:
     """The test is at the bottom, so that a round takes one jump. A guard skips an empty loop."""
     done = f.name(f"{loop.var.name}_done")
-    if not f.facts.nonnegative(f.facts.exact(loop.stop) - f.facts.exact(loop.start) - 1):
+    if not f.facts.nonnegative(f.facts.exact(loop.stop) - f.facts.exact(loop.start) - 1, 8):
         f.branch(f.compare("slt", start, stop), enter := f.name(f"{loop.var.name}_enter"), done)
         f.start(enter)
     _rounds(f, loop, start, stop, done)

@@ -63,7 +63,9 @@ class Sums:
         return ir.Call(ir.Op(name), args, type=type, spans=self.spans)
 
     def _product(self, monomial: Monomial, coefficient: int) -> ir.Expr:
-        factors = [expr for atom, expr in self.meanings.items() for _ in range(monomial.count(atom))]
+        factors = [
+            expr for atom, expr in self.meanings.items() for _ in range(monomial.count(atom))
+        ]
         if coefficient != 1 or not factors:
             factors.append(ir.from_dim(coefficient))
         product = factors[0]

@@ -35,7 +35,9 @@ def flatten_storage(kernel: ir.Kernel) -> ir.Kernel:
         if not isinstance(node, ir.Load | ir.Store) or node.flat:
             return None
         offset: ir.Expr = ir.const(0)
-        for axis, (index, dim) in enumerate(zip(node.indices, buffer_shape(node.buffer), strict=True)):
+        for axis, (index, dim) in enumerate(
+            zip(node.indices, buffer_shape(node.buffer), strict=True)
+        ):
             extent = ir.from_dim(dim)
             if facts.in_bounds(index, facts.extent(dim)):
                 proved += 1

@@ -72,10 +72,11 @@ def known_extreme(call: ir.Call, facts: Facts) -> ir.Expr | None:
     if not _is_plain_index(call):
         return None
     low, high = call.args
+    gap = facts.exact(high) - facts.exact(low)
     for _ in range(2):
-        if facts.nonnegative(facts.exact(high) - facts.exact(low)):
+        if facts.nonnegative(gap, steps=4):  # most of them are needed
             return _same_type(low if ir.op_name(call) == "minimum" else high, call)
-        low, high = high, low
+        low, high, gap = high, low, -gap
     return None
 
 
@@ -91,7 +92,9 @@ def known_division(call: ir.Call, facts: Facts) -> ir.Expr | None:
         return None
     # The quotient's own polynomial must not have wrapped either.
     whole = sums.close(quotient)
-    if facts.value(whole) * facts.exact(call.args[1]) + facts.value(rest) != facts.value(call.args[0]):
+    if facts.value(whole) * facts.exact(call.args[1]) + facts.value(rest) != facts.value(
+        call.args[0]
+    ):
         return None
     return _same_type(whole if ir.op_name(call) == "floor_divide" else rest, call)
 
@@ -109,14 +112,22 @@ def _whole_multiples(dividend: Dim, divisor: Dim) -> Dim:
 
 def needless_check(call: ir.Call, facts: Facts) -> ir.Expr | None:
     index, extent = call.args
-    return index if facts.in_bounds(index, facts.exact(extent)) and not has_effects(extent) else None
+    return (
+        index if facts.in_bounds(index, facts.exact(extent)) and not has_effects(extent) else None
+    )
 
 
 def known_branch(branch: ir.Branch, facts: Facts) -> ir.Body | None:
     for holds, taken in ((True, branch.then), (False, branch.otherwise)):
         # What a branch declares ends with it, and a jump would leave dead code behind it.
-        keeps_scope = not any(isinstance(s, ir.Let | ir.Return | ir.Break | ir.Continue) for s in taken)
-        if keeps_scope and facts.proves(branch.condition, holds) and not has_effects(branch.condition):
+        keeps_scope = not any(
+            isinstance(s, ir.Let | ir.Return | ir.Break | ir.Continue) for s in taken
+        )
+        if (
+            keeps_scope
+            and facts.proves(branch.condition, holds)
+            and not has_effects(branch.condition)
+        ):
             return taken
     return None
 

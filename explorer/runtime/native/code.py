@@ -40,7 +40,7 @@ class NativeKernel:
     bitcode: bytes
     params: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # the status 1 means the first
-    loaded: list[Any] = field(default_factory=list)  # its machine code, once a library has made it
+    made: dict[str, Any] = field(default_factory=dict)  # what libraries have made of it so far
 
 
 @dataclass(frozen=True, eq=False)

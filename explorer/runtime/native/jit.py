@@ -1,5 +1,6 @@
 """From LLVM IR to machine code in this process, with LLVM's ORC JIT."""
 
+import ctypes
 import itertools
 import sys
 import threading
@@ -22,8 +23,7 @@ _library_numbers = itertools.count()
 _JIT_LINK = sys.platform != "win32"
 
 
-@cache
-def host_machine(opt: int = 2) -> Any:
+def _new_machine(opt: int = 2) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     features = ",".join("-+"[has] + name for name, has in sorted(host.cpu_features().items()))
@@ -35,6 +35,10 @@ def host_machine(opt: int = 2) -> Any:
         codemodel="small" if _JIT_LINK else "jitdefault",
         jit=True,
     )
+
+
+host_machine = cache(_new_machine)
+_spare_machines: list[Any] = []
 
 
 @cache
@@ -58,6 +62,27 @@ def retarget(module: Any, machine: Any) -> Any:
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
     return module
+
+
+def emit_object(module: Any) -> bytes:
+    """Machine code for this CPU. Several threads may be in here at once, each with its own module.
+
+    llvmlite holds one lock around all of LLVM. LLVM itself needs none between threads that share
+    no context and no target machine, so this one long call goes around it.
+    """
+    with lock:
+        machine = _spare_machines.pop() if _spare_machines else _new_machine()
+    library = binding.ffi.lib
+    emit = library.LLVMPY_TargetMachineEmitToMemory
+    with binding.ffi.OutputString() as error:
+        buffer = getattr(emit, "_cfn", emit)(machine, retarget(module, machine), 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    _spare_machines.append(machine)
+    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+    object_code = ctypes.string_at(start, size)
+    library.LLVMPY_DisposeMemoryBuffer(buffer)
+    return object_code
 
 
 def link(object_code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:

@@ -1,9 +1,12 @@
 """Kernels that can be called from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from explorer import limits
 from explorer.errors import FormatError, RunError, did_you_mean
 from explorer.runtime import host
 from explorer.runtime.native.code import NativeCode, NativeKernel
@@ -32,33 +35,58 @@ def _fail(kernel: NativeKernel, status: int, first: int, second: int) -> None:
     raise RunError(f"{what}, which overlaps `{kernel.params[second].name}`", hint=hint)
 
 
-def _load(kernel: NativeKernel) -> MachineCode:
-    from explorer.runtime.native import jit, support
-
-    imports = {}
+@contextmanager
+def _loading(kernel: NativeKernel) -> Iterator[None]:
     try:
-        with jit.parsed(kernel.bitcode) as module:
-            for name in [f.name for f in module.functions if f.is_declaration]:
-                if name.startswith(EXTERN_PREFIX):
-                    imports[name] = c_address(name.split(".")[1])
-                elif name.startswith("explorer."):
-                    provider = support.pool if name == "explorer.parallel" else support.helpers
-                    imports[name] = provider()[name]
-            machine = jit.host_machine()
-            object_code = machine.emit_object(jit.retarget(module, machine))
-        library = jit.link(object_code, imports, [kernel.symbol])
+        yield
     except (RuntimeError, KeyError) as error:
         message = f"the native code of `{kernel.name}` cannot be loaded: {str(error).strip():.200}"
         raise FormatError(message, hint="compile the program again") from None
+
+
+def _compile(kernel: NativeKernel) -> None:
+    """Make the kernel's object code, and a list of the functions that it needs."""
+    from explorer.runtime.native import jit
+
+    with _loading(kernel), jit.parsed(kernel.bitcode) as module:
+        needs = [function.name for function in module.functions if function.is_declaration]
+        kernel.made["object"] = jit.emit_object(module), needs
+
+
+def _load(kernel: NativeKernel) -> MachineCode:
+    from explorer.runtime.native import jit, support
+
+    object_code, needs = kernel.made["object"]
+    imports = {}
+    with _loading(kernel):
+        for name in needs:
+            if name.startswith(EXTERN_PREFIX):
+                imports[name] = c_address(name.split(".")[1])
+            elif name.startswith("explorer."):
+                provider = support.pool if name == "explorer.parallel" else support.helpers
+                imports[name] = provider()[name]
+        library = jit.link(object_code, imports, [kernel.symbol])
     return MachineCode(library, library[kernel.symbol], "explorer.parallel" in imports)
 
 
 class Library:
-    """Native code for this CPU. `threads` bounds a parallel loop; None means every usable core."""
+    """Native code for this CPU. It runs on at most `threads`; None means every usable core."""
 
     def __init__(self, code: NativeCode, threads: int | None = None) -> None:
         self.threads = threads or host.usable_cores()
         self._kernels = {kernel.name: kernel for kernel in code.kernels}
+
+    def _compile_all(self) -> None:
+        """This is the slowest step of all, and each kernel's part is independent of the others."""
+        waiting = [kernel for kernel in self._kernels.values() if "object" not in kernel.made]
+        threads = min(self.threads, host.usable_cores(), len(waiting))
+        pool = ThreadPoolExecutor(threads, "explorer-compiler") if threads > 1 else None
+        try:
+            for _ in pool.map(_compile, waiting) if pool else map(_compile, waiting):
+                limits.poll()
+        finally:
+            if pool:
+                pool.shutdown(cancel_futures=True)
 
     def kernel(self, name: str) -> Callable[..., Any]:
         """A function of contiguous arrays and scalars. It owns its code, and raises `RunError`."""
@@ -68,14 +96,13 @@ class Library:
             hint = did_you_mean(name, self._kernels)
             raise RunError(f"there is no native code for the kernel `{name}`", hint=hint)
         kernel = self._kernels[name]
+        if "object" not in kernel.made:
+            self._compile_all()
+        codes = bytes(TYPE_CODES[param.code] | param.is_written << 7 for param in kernel.params)
         with jit.lock:
-            if not kernel.loaded:
-                kernel.loaded.append(_load(kernel))
-            (loaded,) = kernel.loaded
-            if loaded.is_parallel:
+            if "code" not in kernel.made:
+                kernel.made["code"] = _load(kernel)
+            code: MachineCode = kernel.made["code"]
+            if code.is_parallel:
                 support.start_workers(self.threads - 1)
-            codes = bytes(TYPE_CODES[param.code] | param.is_written << 7 for param in kernel.params)
-            function: Callable[..., Any] = support.builtin(
-                loaded.address, codes, self.threads, partial(_fail, kernel)
-            )
-        return function
+            return support.builtin(code.address, codes, self.threads, partial(_fail, kernel))

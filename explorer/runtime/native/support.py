@@ -111,7 +111,9 @@ def _method() -> _MethodDef:
     return method
 
 
-def builtin(address: int, codes: bytes, threads: int, fail: Callable[..., None]) -> Any:
+def builtin(
+    address: int, codes: bytes, threads: int, fail: Callable[..., None]
+) -> Callable[..., Any]:
     """A Python function that packs its arguments and calls a kernel, all in native code."""
     pointer, value = ctypes.c_void_p, ctypes.py_object
     new = _python("PyCFunction_NewEx", value, pointer, value, pointer)

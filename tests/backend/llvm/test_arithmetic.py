@@ -30,7 +30,9 @@ def hard_values(dtype):
 
 
 def test_every_elementwise_operator_has_native_code():
-    wanted = {op.name for op in ops.operators() if op.in_kernels and op.kind is ops.Kind.ELEMENTWISE}
+    wanted = {
+        op.name for op in ops.operators() if op.in_kernels and op.kind is ops.Kind.ELEMENTWISE
+    }
     assert wanted == set(OPERATORS)
 
 

@@ -14,7 +14,9 @@ INDICES = np.array([4, 0, 20, 7, 7, 1, 3, 9, 11, 2, 5] + [0] * 10)
 
 def program(body, result="", helpers=""):
     lines = "\n".join(f"    {line}" for line in body.splitlines())
-    return f"{helpers}\n@kernel\ndef main(A: f32[n], I: i64[n], B: f32[n], k: i64){result}:\n{lines}"
+    return (
+        f"{helpers}\n@kernel\ndef main(A: f32[n], I: i64[n], B: f32[n], k: i64){result}:\n{lines}"
+    )
 
 
 def outcome(engine, k):
@@ -30,7 +32,11 @@ def agreed(source, k=3):
     expected = outcome(ex.interpret(source), k)
     lowered = ex.trace(source)["make_packed_api"].after
     assert_round_trips(lowered)
-    for engine in (ex.interpret(lowered), ex.compile(source), ex.compile(source, ex.default_pipeline().only())):
+    for engine in (
+        ex.interpret(lowered),
+        ex.compile(source),
+        ex.compile(source, ex.default_pipeline().only()),
+    ):
         actual = outcome(engine, k)
         if isinstance(expected[0], str):
             assert actual == expected
@@ -96,7 +102,8 @@ def test_errors_agree_with_the_interpreter(body, k, message):
 
 
 @pytest.mark.parametrize(
-    ("k", "message"), [(-1, "cannot have the extent -1"), (2**20, "too large"), (2**32, "too large")]
+    ("k", "message"),
+    [(-1, "cannot have the extent -1"), (2**20, "too large"), (2**32, "too large")],
 )
 def test_an_impossible_buffer_is_refused(k, message):
     with pytest.raises(ex.RunError, match=message):
@@ -127,7 +134,9 @@ def test_an_unknown_c_function_is_named():
 
 
 def test_a_kernel_may_have_the_name_of_a_c_function():
-    source = '@kernel\ndef cosf(é: f32) -> f32:\n    return call_extern("cosf", é, returns=f32) + 1.0'
+    source = (
+        '@kernel\ndef cosf(é: f32) -> f32:\n    return call_extern("cosf", é, returns=f32) + 1.0'
+    )
     assert ex.compile(source)(0.0) == 2
 
 

@@ -49,7 +49,9 @@ def test_inner_loops_and_multiply_adds_know_their_source_line(network, target):
     right = [line for line in instructions if lines_of(line) == {expected[line.function]}]
     assert len(instructions) > 60
     assert len(right) >= 0.95 * len(instructions)
-    multiply_adds = [line for line in listing.lines if re.match(r"\s+v?fn?m(add|sub|la|ls)", line.text)]
+    multiply_adds = [
+        line for line in listing.lines if re.match(r"\s+v?fn?m(add|sub|la|ls)", line.text)
+    ]
     assert len(multiply_adds) > 30
     assert all(lines_of(line) == {expected[line.function]} for line in multiply_adds)
 
@@ -70,7 +72,9 @@ def test_the_listed_ir_is_valid_llvm(network):
 
     for unit in network["emit_llvm"].artifact.units:
         listing = network["optimize_llvm"].listing
-        with jit.parsed("\n".join(x.text for x in listing.lines if x.function == unit.name)) as module:
+        with jit.parsed(
+            "\n".join(x.text for x in listing.lines if x.function == unit.name)
+        ) as module:
             assert module.get_function(unit.symbol).name == unit.symbol
 
 

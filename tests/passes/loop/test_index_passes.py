@@ -27,7 +27,10 @@ def test_flattening_says_which_index_it_could_not_prove():
         ("B.flat[k + 1 - k] = 0", "B.flat[1] = 0"),
         ("B.flat[k * 4 + ramp(2, 4)] = 0", "B.flat[ramp(k * 4 + 2, 4)] = 0"),
         ("for j in range(n):\n  B.flat[checked(j, n)] = 0", "for j in range(n):\n  B.flat[j] = 0"),
-        ("for j in range(4):\n  if j < 4:\n    B.flat[j] = 0", "for j in range(4):\n  B.flat[j] = 0"),
+        (
+            "for j in range(4):\n  if j < 4:\n    B.flat[j] = 0",
+            "for j in range(4):\n  B.flat[j] = 0",
+        ),
         (
             "for i, j in grid(m, n):\n  B.flat[(i * n + j) % n] = (i * n + j) // n",
             "for i, j in grid(m, n):\n  B.flat[j] = i",

@@ -37,7 +37,9 @@ def names(kernel):
     return [param.name for param in kernel.params]
 
 
-@pytest.mark.parametrize(("unpacked", "plain"), [(0, []), (2, ["B", "C"]), (4, ["n", "A", "B", "C"])])
+@pytest.mark.parametrize(
+    ("unpacked", "plain"), [(0, []), (2, ["B", "C"]), (4, ["n", "A", "B", "C"])]
+)
 def test_the_last_arguments_may_stay_plain(unpacked, plain):
     module = make_packed_api.with_options(num_unpacked_args=unpacked)(tensor_expression_add())
     assert names(module["add"]) == [*SIX[:5], *plain, SIX[5]]
@@ -55,7 +57,9 @@ def test_a_function_pass_sets_the_target_and_the_symbol():
 
     default = make_packed_api(tensor_expression_add())["add"]
     assert (default.attrs["target"], default.attrs["global_symbol"]) == ("host", "add")
-    text = llvm.emit_assembly(llvm.emit_llvm(make_packed_api(retarget(tensor_expression_add())))).text
+    text = llvm.emit_assembly(
+        llvm.emit_llvm(make_packed_api(retarget(tensor_expression_add())))
+    ).text
     assert "my_add.packed:" in text and "f32.add" in text
 
 
@@ -70,7 +74,11 @@ def test_the_body_checks_and_unpacks_and_the_context_is_the_resource_handle(make
     kernel = module["main"]
     assert names(kernel) == [*SIX[:5], "device_api_context"]
     assert repr(kernel.body[0]).startswith("assert num_args == 2")
-    order = [ir.op_name(node) for node in ir.post_order(kernel) if ir.op_name(node) not in (None, "equal")]
+    order = [
+        ir.op_name(node)
+        for node in ir.post_order(kernel)
+        if ir.op_name(node) not in (None, "equal")
+    ]
     assert order == [
         *["has_type_code", "unpack"] * 2,
         *["tensor_data", "has_dtype", "tensor_rank", "tensor_extent", "as_buffer"],
@@ -93,7 +101,11 @@ def test_the_body_checks_and_unpacks_and_the_context_is_the_resource_handle(make
         ("as_buffer(A_data, f32[n])", "as_buffer(A_data, f32[n + 9])", "dtype and shape"),
         ("tensor_extent(A_tensor, 0)", "tensor_extent(A_tensor, 5)", "no axis 5"),
         ("tensor_data(A_tensor)", "tensor_data(resource_handle)", "does not point to"),
-        ('unpack(args, type_codes, 0, "tensor")', 'unpack(args, type_codes, 7, "tensor")', "argument 7"),
+        (
+            'unpack(args, type_codes, 0, "tensor")',
+            'unpack(args, type_codes, 7, "tensor")',
+            "argument 7",
+        ),
     ],
 )
 def test_what_is_printed_is_what_runs_and_no_edit_escapes_the_checks(engine, old, new, message):

@@ -35,7 +35,9 @@ def code_of(source):
 
 
 def endless(name):
-    kernel = Library(code_of(f"@kernel\ndef spin(A: i64[n], k: i64):\n{ENDLESS[name]}"), 3).kernel("spin")
+    kernel = Library(code_of(f"@kernel\ndef spin(A: i64[n], k: i64):\n{ENDLESS[name]}"), 3).kernel(
+        "spin"
+    )
     return lambda: kernel(np.zeros(100_000, np.int64), 0)
 
 
