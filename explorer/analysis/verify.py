@@ -189,7 +189,7 @@ def _verify_definition(definition: ir.Definition) -> None:
 
 @deep_recursion()
 def verify(module: ir.Module, only: Iterable[str] | None = None) -> None:
-    """Raise a `DiagnosticError` for the first thing wrong in a typed module, or in those functions."""
+    """Raise a `DiagnosticError` for the first fault in a typed module, or in those functions."""
     for definition in module.definitions if only is None else map(module.__getitem__, only):
         _verify_definition(definition)
         if isinstance(definition, ir.Function):

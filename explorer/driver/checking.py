@@ -68,7 +68,7 @@ class Report:
             engines = f"{len(self.stages) - native} interpreted, {native} native"
             return f"All {len(self.stages)} stages agree on these inputs ({engines})."
         if failure.step.before is None:
-            return f"The source program fails on these inputs, so no pass was checked:\n{failure.error}"
+            return f"The source fails on these inputs, so no pass was checked:\n{failure.error}"
         lines = [f"`{failure.step.name}` is the first wrong step: {failure.problem}."]
         if failure.error is not None:
             lines.append(f"{type(failure.error).__name__}: {failure.error}")

@@ -111,6 +111,5 @@ ORDERS = (
 @cache
 def default_pipeline() -> Pipeline:
     """The passes that `ex.compile` runs, in order."""
-    names = [name for name in (*GRAPH, *LOWERING, *LOOP) if hasattr(passes, name)]  # BRING-UP
-    required = [item for item in REQUIRED.items() if item[0] in names]
-    return Pipeline.of((getattr(passes, name) for name in names), ORDERS, required)
+    steps = (getattr(passes, name) for name in (*GRAPH, *LOWERING, *LOOP))
+    return Pipeline.of(steps, ORDERS, tuple(REQUIRED.items()))

@@ -16,7 +16,7 @@ from explorer.runtime.exports import Exports
 from explorer.runtime.printing import collect_prints
 
 # The most scalar steps of kernels that are worth interpreting: a fraction of a second.
-INTERPRETED_WORK = 200_000
+INTERPRETED_WORK = 30_000
 
 
 @ir.memoized

@@ -21,7 +21,7 @@ from explorer.ir.printer import listing
 from explorer.limits import Stopped, deep_recursion
 from explorer.passes.base import Pass
 from explorer.passes.pipeline import Pipeline
-from explorer.passes.remarks import Remark
+from explorer.passes.remarks import Remark, Remarks
 from explorer.runtime import Executable
 from explorer.runtime.exports import Exports
 from explorer.source import Source, Span
@@ -137,7 +137,11 @@ class _PassStep(Step):
     ) -> None:
         super().__init__(name, level, doc, required)
         self.before, self._seconds = before, outcome.seconds
-        self.after, self.remarks, self.error = outcome.after, outcome.remarks, outcome.error
+        self.after, self.remarks, self.error = (
+            outcome.after,
+            Remarks(outcome.remarks),
+            outcome.error,
+        )
 
     @property
     def seconds(self) -> float:

@@ -106,7 +106,7 @@ class Flow:
         loop: tuple[set[str], set[str]] | None,
         record: bool,
     ) -> set[str]:
-        """`live` is what is needed after `body`; `loop`, what is needed by `continue` and `break`."""
+        """`live` is what is needed after `body`, and `loop` what `continue` and `break` need."""
         live = set(live)
         for position in reversed(range(len(body))):
             statement = body[position]

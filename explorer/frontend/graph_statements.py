@@ -135,7 +135,7 @@ class StatementReader(GraphExpressionReader):
                 self.syntax.unsupported(node)
 
     def whole_value(self, node: ast.expr) -> ir.Expr:
-        """The value of a statement, which is about to be bound and so needs no binding of its own."""
+        """A statement's value, which is about to be bound and so needs no binding of its own."""
         count = len(self.items)
         value = self.expr(node)
         last = self.items[-1] if len(self.items) > count else None

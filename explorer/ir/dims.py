@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Apply:
     left: Dim
     right: Dim
 
-    @property
+    @cached_property
     def operands(self) -> tuple[Dim, Dim]:
         """The operands in an order that is the same in every run."""
         if self.op in ("minimum", "maximum") and _reading_key(self.right) < _reading_key(self.left):

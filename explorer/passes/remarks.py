@@ -33,6 +33,13 @@ class Remark:
         return f"{place}{self.rule}: {self.message}"
 
 
+class Remarks(tuple[Remark, ...]):
+    """A pass's remarks, which print one to a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "(no remarks)"
+
+
 _remarks: ContextVar[list[Remark] | None] = ContextVar("remarks", default=None)
 
 

@@ -73,7 +73,7 @@ class FunctionInference(ExpressionInference):
         return rebuilt(block, bindings=tuple(items), result=result)
 
     def escaping(self, scope: ir.Node, type: ir.Type) -> ir.Type:
-        """`type` as seen from outside `scope`: a tensor whose size is only known inside is `Any`."""
+        """`type` from outside `scope`: a tensor whose size is only known inside is `Any`."""
         type = self.unifier.resolve(type)
         if all(var in self.outer_dims for var in type_dims(type)):
             return type
