@@ -1,10 +1,10 @@
 """The intermediate representation: its nodes and types, and the tools to walk and build them."""
 
 from explorer.ir import dims as dims
-from explorer.ir.arithmetic import from_dim as from_dim
-from explorer.ir.arithmetic import to_dim as to_dim
+from explorer.ir.arithmetic import from_dim as from_dim, to_dim as to_dim
 from explorer.ir.builder import (
     BlockBuilder,
+    as_expr as as_expr,
     buffer_type,
     call,
     const,
@@ -14,11 +14,9 @@ from explorer.ir.builder import (
     make_tuple,
     size_var,
     tensor_type,
+    to_normal_form as to_normal_form,
 )
-from explorer.ir.builder import as_expr as as_expr
-from explorer.ir.builder import to_normal_form as to_normal_form
-from explorer.ir.dims import Dim
-from explorer.ir.dims import Shape as Shape
+from explorer.ir.dims import Dim, Shape as Shape
 from explorer.ir.equality import assert_structural_equal, structural_equal
 from explorer.ir.graph import (
     Binding,
@@ -40,11 +38,11 @@ from explorer.ir.graph import (
     is_atom,
 )
 from explorer.ir.kernel_builder import KernelBuilder
-from explorer.ir.listing import Line as Line
-from explorer.ir.listing import Listing as Listing
+from explorer.ir.listing import Line as Line, Listing as Listing
 from explorer.ir.loops import (
     Assert,
     Assign,
+    Body as Body,
     Branch,
     Break,
     Continue,
@@ -53,16 +51,14 @@ from explorer.ir.loops import (
     Kernel,
     Let,
     Load,
+    Prototype as Prototype,
     Return,
     Select,
     Stmt,
     Store,
     While,
 )
-from explorer.ir.loops import Body as Body
-from explorer.ir.loops import Prototype as Prototype
-from explorer.ir.module import DataDef, Definition, Module, with_attr
-from explorer.ir.module import is_exported as is_exported
+from explorer.ir.module import DataDef, Definition, Module, is_exported as is_exported, with_attr
 from explorer.ir.naming import NameSupply as NameSupply
 from explorer.ir.nodes import (
     Attrs,
@@ -71,18 +67,17 @@ from explorer.ir.nodes import (
     Constructor,
     Expr,
     GlobalVar,
+    Literal as Literal,
     Node,
     Op,
     Var,
     evolve,
+    memoized as memoized,
     op_name,
+    type_of as type_of,
 )
-from explorer.ir.nodes import Literal as Literal
-from explorer.ir.nodes import memoized as memoized
-from explorer.ir.nodes import type_of as type_of
 from explorer.ir.provenance import inherit_spans as inherit_spans
-from explorer.ir.substitution import Substitution as Substitution
-from explorer.ir.substitution import clone, substitute
+from explorer.ir.substitution import Substitution as Substitution, clone, substitute
 from explorer.ir.traversal import (
     all_bindings,
     bound_vars,
@@ -90,24 +85,26 @@ from explorer.ir.traversal import (
     free_vars,
     map_blocks,
     map_children,
+    map_sequence as map_sequence,
     post_order,
+    reachable as reachable,
+    referenced_globals as referenced_globals,
+    signature_dims as signature_dims,
     statements,
     transform,
     use_counts,
 )
-from explorer.ir.traversal import map_sequence as map_sequence
-from explorer.ir.traversal import reachable as reachable
-from explorer.ir.traversal import referenced_globals as referenced_globals
-from explorer.ir.traversal import signature_dims as signature_dims
 from explorer.ir.types import (
     ANY,
     BOOL,
     HANDLE,
     I64,
+    STORAGE as STORAGE,
     UNIT,
     BufferType,
     DataType,
     FuncType,
+    OpaqueType as OpaqueType,
     RefType,
     TensorType,
     TupleType,
@@ -117,8 +114,6 @@ from explorer.ir.types import (
     dtype_of,
     is_scalar,
 )
-from explorer.ir.types import STORAGE as STORAGE
-from explorer.ir.types import OpaqueType as OpaqueType
 
 # What users may rely on. The names imported with `as` above are for the compiler itself.
 __all__ = [

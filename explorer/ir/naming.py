@@ -28,6 +28,11 @@ class NameSupply:
         return name
 
 
+def is_temporary(var: Var) -> bool:
+    """Has the variable no name, or one that the compiler made up?"""
+    return not var.name or (var.name[0] == "t" and var.name[1:].isdigit())
+
+
 @memoized
 def _variables(function: Function) -> list[Var]:
     return [var for var in bound_vars(function) if var.name != "_"]
@@ -46,13 +51,14 @@ def settle_names(function: Function, before: Function | None = None) -> Function
     renamed: dict[Var, str] = {}
     for var in sorted(variables, key=lambda var: (var not in keeps, var not in function.params)):
         if var.name in claimed:
-            temporary = var.name[:1] == "t" and var.name[1:].isdigit()
-            renamed[var] = supply.fresh("" if temporary else var.name)
+            renamed[var] = supply.fresh("" if is_temporary(var) else var.name)
         claimed.add(var.name)
-    return _Renaming(renamed)(function)
+    return Renaming(renamed)(function)
 
 
-class _Renaming(Substitution):
+class Renaming(Substitution):
+    """Gives variables new names, wherever they are mentioned."""
+
     def __init__(self, names: dict[Var, str]) -> None:
         super().__init__()
         self.names = names

@@ -10,8 +10,7 @@ from explorer.ir.dims import Dim
 from explorer.ir.graph import Function
 from explorer.ir.nodes import Attrs, Call, Expr, Node, Var, evolve
 from explorer.ir.traversal import bound_vars, map_children, map_sequence
-from explorer.ir.types import Type, is_scalar, substitute_type
-from explorer.ir.types import TypeVar as TypeParam
+from explorer.ir.types import Type, TypeVar as TypeParam, is_scalar, substitute_type
 
 T = TypeVar("T", bound=Node | tuple[Node, ...])
 

@@ -13,7 +13,7 @@ from explorer.analysis.dependence import Scope, check_loop_kinds
 from explorer.analysis.dependence.loop_kinds import LOOPS_CHECKED
 from explorer.errors import DiagnosticError, ScheduleError, did_you_mean
 from explorer.frontend.parser import parse
-from explorer.ir.naming import _Renaming
+from explorer.ir.naming import Renaming
 from explorer.limits import deep_recursion
 from explorer.schedule import cache, distribute, marks, pack, producers, reorder, split
 from explorer.schedule.nests import apply_at, in_body, loops_in, with_indices_inlined
@@ -243,7 +243,7 @@ class Schedule:
         kept = [var for var in variables if var in old] + list(ir.traversal.binders(self._kernel))
         names = ir.NameSupply(var.name for var in kept)
         renamed = {var: names.fresh(var.name) for var in variables if var not in old}
-        body = _Renaming({v: name for v, name in renamed.items() if name != v.name})(body)
+        body = Renaming({v: name for v, name in renamed.items() if name != v.name})(body)
         self._kernel = ir.evolve(self._kernel, body=body)
 
     def _fresh(self, var: ir.Var) -> ir.Var:
