@@ -309,8 +309,9 @@ def _by_name(variables: list[ir.Var]) -> dict[str, ir.Var]:
 def _find(what: str, given: Any, variables: list[ir.Var]) -> ir.Var:
     name = str(getattr(given, "name", given))  # a tensor or an axis of `te` will do too
     known = _by_name(variables)
-    if name in known:
-        return known[name]
+    for spelling in (name, f"{name}_round"):  # the parser's name for a loop that has a step
+        if spelling in known:
+            return known[spelling]
     if f"{name}#1" in known:
         hint = f'write "{name}#1" for the first, "{name}#2" for the second'
         raise ScheduleError(f"more than one {what} is called `{name}`", hint=hint)

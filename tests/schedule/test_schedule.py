@@ -270,6 +270,13 @@ def test_loops_of_one_name_are_told_apart_by_number():
     assert_body(s, "for i in range(8): A[i] = 0.0\nfor i in vectorized(8): A[i] += 1.0")
 
 
+def test_a_loop_with_a_step_goes_by_its_name_in_the_source():
+    s = ex.Schedule(kernel("A: f32[n]", "for i in range(1, n, 2): A[i] = A[i - 1]"))
+    s.parallel("i")
+    ex.compile(s.module)(a := np.arange(5, dtype="f4"))
+    assert a.tolist() == [0, 0, 2, 2, 4]
+
+
 def test_only_a_kernel_is_scheduled():
     with pytest.raises(ex.ScheduleError, match="no kernel to schedule"):
         ex.Schedule("def main(x: f32): return x")

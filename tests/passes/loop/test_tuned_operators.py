@@ -1,0 +1,63 @@
+"""Operators at sizes that get tiles, panels and threads, tuned for several machines."""
+
+import random
+
+import numpy as np
+import pytest
+
+import explorer as ex
+
+
+def conv2d(x, w):
+    padded = np.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], axis=(2, 3))
+    return np.einsum("bcijrs,fcrs->bfij", windows, w)
+
+
+# The expression, the shapes of `x` and `y`, and NumPy's version.
+PROGRAMS = [
+    ("relu(x @ y + 1)", "m k", "k n", lambda x, y: np.maximum(x @ y + 1, 0)),
+    ("x.T @ y", "k m", "k n", lambda x, y: x.T @ y),
+    ("x @ y.T", "m k", "n k", lambda x, y: x @ y.T),
+    ("x @ y", "2 m k", "k n", np.matmul),
+    ("x @ y", "k", "k n", np.matmul),
+    ("conv2d(x, y, padding=1)", "2 3 5 n", "m 3 3 3", conv2d),
+    ("sum(x * y, axis=0)", "k n", "n", lambda x, y: (x * y).sum(0)),
+    ("max(x, axis=1) + sum(y)", "2 k n", "m k", lambda x, y: x.max(1) + y.sum()),
+    ("x.T + y", "n m", "m n", lambda x, y: x.T + y),
+    ("x * y", "m k 3", "m 1 1", np.multiply),
+]
+
+
+def check_at_random_sizes(program, seed):
+    expression, x_shape, y_shape, numpy = program
+    chance = random.Random(seed)
+    sizes = {name: chance.choice([1, 3, 14, 37, 64, 131, 530]) for name in "mkn"}
+    spelled = {name: chance.choice([name, size, size]) for name, size in sizes.items()}
+    dtype = chance.choice(["f32", "f32", "f64"])
+    types = [
+        f"{dtype}[{', '.join(str(spelled.get(axis, axis)) for axis in shape.split())}]"
+        for shape in (x_shape, y_shape)
+    ]
+    source = f"def main(x: {types[0]}, y: {types[1]}): return {expression}"
+    vector_bytes, registers = chance.choice([(16, 32), (32, 16), (64, 32)])
+    options = {"vector_bytes": vector_bytes, "registers": registers}
+    pipeline = ex.default_pipeline()
+    for step in (ex.passes.tile_loops, ex.passes.vectorize, ex.passes.unroll):
+        own = {key: value for key, value in options.items() if key in step.option_names}
+        pipeline = pipeline.replace(step.name, step.with_options(**own))
+    # Small whole numbers add up exactly in any order.
+    generator = np.random.default_rng(seed)
+    x, y = (
+        generator.integers(-3, 4, [int(sizes.get(axis, axis)) for axis in shape.split()])
+        for shape in (x_shape, y_shape)
+    )
+    x, y = (array.astype(ex.dtypes.NUMPY[dtype]) for array in (x, y))
+    actual = ex.compile(source, pipeline, threads=2)(x, y)
+    np.testing.assert_array_equal(actual, numpy(x, y), err_msg=f"{source} {sizes} {options}")
+
+
+@pytest.mark.parametrize("number", range(len(PROGRAMS)), ids=[p[0] for p in PROGRAMS])
+def test_tuned_code_agrees_with_numpy(number):
+    for seed in range(3 * number, 3 * number + 3):
+        check_at_random_sizes(PROGRAMS[number], seed)
