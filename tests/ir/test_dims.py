@@ -1,7 +1,6 @@
 import ast
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import explorer as ex
 from explorer import ir
