@@ -132,22 +132,28 @@ class Notebook:
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
 
+    def call(self, function, argument=None):
+        """Call a JavaScript function and wait for its promise, but not for ever."""
+        patient = f"""argument => Promise.race([
+            ({function})(argument),
+            new Promise((_, fail) => setTimeout(fail, {PATIENCE * 1000}, Error("no answer"))),
+        ])"""
+        return self.page.evaluate(patient, argument)
+
     def command(self, name, **arguments):
-        self.page.evaluate(
-            "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }",
-            [name, arguments],
-        )
+        execute = "async command => { await jupyterapp.commands.execute(...command) }"
+        self.call(execute, [name, arguments])
 
     def set_cells(self, *sources):
-        self.page.evaluate(
-            """sources => {
-                const cells = panel.content.model.sharedModel;
-                const count = cells.cells.length;
-                cells.insertCells(count, sources.map(source => ({cell_type: "code", source, metadata: {trusted: true}})));
-                cells.deleteCellRange(0, count);
+        self.call(
+            """cells => {
+                const model = panel.content.model.sharedModel;
+                const count = model.cells.length;
+                model.insertCells(count, cells);
+                model.deleteCellRange(0, count);
                 panel.content.activeCellIndex = 0;
             }""",
-            sources,
+            [{"cell_type": "code", "source": s, "metadata": {"trusted": True}} for s in sources],
         )
 
     def run(self, *sources):
@@ -158,10 +164,11 @@ class Notebook:
 
     def python(self, code):
         """Run code in the kernel, outside any cell, and give what it prints."""
-        printed, reply = self.page.evaluate(
+        printed, reply = self.call(
             """async code => {
                 let printed = "";
-                const future = panel.sessionContext.session.kernel.requestExecute({code, store_history: false});
+                const { kernel } = panel.sessionContext.session;
+                const future = kernel.requestExecute({code, store_history: false});
                 future.onIOPub = message => { printed += message.content.text ?? "" };
                 const reply = await future.done;
                 return [printed, reply.content];
@@ -174,7 +181,9 @@ class Notebook:
     def set_theme(self, name):
         if self.page.evaluate("document.body.dataset.jpThemeName") != f"JupyterLab {name}":
             self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-            self.page.wait_for_selector(f'body[data-jp-theme-name="JupyterLab {name}"]')
+            self.page.wait_for_selector(
+                f'body[data-jp-theme-name="JupyterLab {name}"]', state="attached"
+            )
             self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def set_cell_width(self, pixels):

@@ -16,7 +16,7 @@ def main(n: i64):
     return twice + (2 + 3)
 """
 
-LONG = "def main(x: i64):\n    dead = x + 1\n" + "    x = x * x + 1\n" * 40 + "    return x\n"
+LONG = "def main(x: f32):\n    dead = x + 1\n" + "    x = sin(x) + 1\n" * 40 + "    return x\n"
 
 WRONG_PASS = '''
 @ex.rewrite

@@ -67,7 +67,7 @@ def test_it_works_by_keyboard_alone(explore, notebook):
     press("Space")
     expect(explorer.find(".xp-banner")).to_contain_text("switched off")
     tab_to(".xp-code")
-    for key in ("ArrowDown", "ArrowDown", "?"):
+    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "?"):
         press(key)
     expect(explorer.find(".xp-tooltip")).to_contain_text("multiply")
     press("Enter")

@@ -44,8 +44,8 @@ def test_the_rail_lists_each_step_with_its_lines_time_and_tick(explore, notebook
     expect(explorer.find(".xp-level")).to_have_text(
         ["source", "graph", "lowering", "loop", "back end"]
     )
-    expect(explorer.row("dce").locator(".xp-counts")).to_have_text("−1")
-    expect(explorer.row("fold_constants").locator(".xp-counts")).to_have_text("+1−2")
+    expect(explorer.row("dce").locator(".xp-counts")).to_have_text("−2")
+    expect(explorer.row("fold_constants").locator(".xp-counts")).to_have_text("+2−2")
     expect(explorer.row("dce").locator(".xp-time")).to_have_text(re.compile(r"\d.*s$"))
     expect(explorer.find(".xp-check", "✓")).to_have_count(len(names_in(explorer)))
 
@@ -95,8 +95,8 @@ def test_a_step_shows_its_diff_docstring_and_remarks(explore):
     expect(pair.locator(".xp-added")).to_contain_text("h * h")
     expect(explorer.find(".xp-doc")).to_contain_text("Before:")
 
-    explorer.find(".xp-remark", "again").first.click()
-    expect(explorer.code.locator(".xp-linked").first).to_contain_text("again")
+    explorer.find(".xp-remark", "t0 + b").click()
+    expect(explorer.code.locator(".xp-removed.xp-linked")).to_contain_text(["again: "])
 
 
 def test_unchanged_stretches_fold_and_a_toggle_keeps_the_scroll_position(explore):
