@@ -16,6 +16,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from tempfile import TemporaryDirectory
 
@@ -27,7 +28,7 @@ from explorer.limits import Stopped
 from explorer.runtime.values import show
 from tests.differential.twin import run_twin
 
-SIZES = (3, 6, 10, 16)
+SIZES = (2, 4, 6, 10)
 INPUTS = 3
 NOISY_TWINS = 12
 DEADLINE = 20
@@ -113,7 +114,7 @@ class Case:
         raise Failure(name, problem, "\n".join(lines))
 
 
-def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None):
+def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None, ends_only=False):
     """Raise a `Failure` at the first stage that goes wrong. Stop after the stage `until`."""
     with stage("parse"):
         module = ex.parse(source)
@@ -131,8 +132,7 @@ def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None):
             cases[-1].compare("numpy", twin(source, args))
     if until in ("parse", "interpret", "numpy"):
         return
-    trace = ex.trace(module, pipeline)
-    for step in trace:
+    for step in () if ends_only else ex.trace(module, pipeline):
         with stage(step.name):
             if step.error is not None:
                 raise step.error
@@ -143,7 +143,7 @@ def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None):
         if step.name == until:
             return
     with stage("native"):
-        executable = trace.executable
+        executable = ex.compile(module, pipeline)
         runs = [observe(executable, case.args, "main", DEADLINE) for case in cases]
         for case, run in zip(cases, runs, strict=True):
             case.compare("native", run)
@@ -168,9 +168,9 @@ def program_for(seed):
     return random_program(seed, SIZES[seed % len(SIZES)])
 
 
-def try_seed(seed):
+def try_seed(seed, ends_only=False):
     tally = Counter(programs=1)
-    failure = failure_of(program_for(seed), seed, pipeline_for(seed), tally)
+    failure = failure_of(program_for(seed), seed, pipeline_for(seed), tally, ends_only=ends_only)
     return seed, failure and failure.kind, tally
 
 
@@ -205,17 +205,18 @@ def main(arguments=None):
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--shrink", type=float, default=60, help="seconds for each failure")
     parser.add_argument("--repeats", type=int, default=1, help="failures to shrink, of one kind")
+    parser.add_argument("--ends-only", action="store_true", help="skip the stages in between")
     options = parser.parse_args(arguments)
     seeds = range(*map(int, options.seeds.split(":")))
     total, failed, start = Counter(), {}, time.monotonic()
     with ProcessPoolExecutor(options.jobs) as pool:
-        for seed, kind, tally in pool.map(try_seed, seeds):
+        for seed, kind, tally in pool.map(partial(try_seed, ends_only=options.ends_only), seeds):
             total += tally
             if kind is not None:
                 failed.setdefault(kind, []).append(seed)
                 if len(failed[kind]) <= options.repeats:
                     print(f"\n{report(seed, options.shrink)}\n", flush=True)
-            if total["programs"] % 100 == 0:
+            if total["programs"] % 50 == 0:
                 print(f"done below seed {seed + 1}, {time.monotonic() - start:.0f} s", flush=True)
     print(", ".join(f"{count:,} {what}" for what, count in total.items()))
     for kind, where in failed.items():

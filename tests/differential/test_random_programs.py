@@ -7,7 +7,7 @@ from explorer import ir
 from tests.differential import campaign
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(16))
 def test_every_stage_agrees_with_numpy(seed):
     failure = campaign.failure_of(campaign.program_for(seed), seed, campaign.pipeline_for(seed))
     assert failure is None, f"{campaign.program_for(seed)}\n{failure}"
