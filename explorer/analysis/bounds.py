@@ -25,6 +25,7 @@ from explorer.runtime.native.convention import MAX_ELEMENTS
 _MAX_TERMS = 24  # a longer polynomial, or one of a higher degree, becomes one unknown
 _MAX_DEGREE = 8
 _MAX_DEPTH = 12  # of `//`, `%`, `min` and `max` inside each other
+_NARROW_INTEGERS = [dtype for dtype in dtypes.INTEGERS if dtypes.itemsize(dtype) < 8]
 
 # For `a op b`, what is not negative, given `a - b`.
 _COMPARISONS: dict[str, Callable[[Dim], list[Dim]]] = {
@@ -179,9 +180,9 @@ class Facts(Inequalities):
                 return index
             case "bitwise_and" if isinstance(args[1], ir.Constant) and args[1].value >= 0:
                 return self._between(0, int(args[1].value))
-            case "cast" if (source := ir.dtype_of(args[0].type)) == "i64":
+            case "cast" if ir.dtype_of(args[0].type) == "i64":
                 return self.value(args[0])
-            case "cast" if source in dtypes.INTEGERS and source != "u64":
+            case "cast" if (source := str(ir.dtype_of(args[0].type))) in _NARROW_INTEGERS:
                 limits = np.iinfo(dtypes.NUMPY[source])
                 return self._between(int(limits.min), int(limits.max))
             case "tensor_extent":

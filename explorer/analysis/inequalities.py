@@ -197,7 +197,7 @@ class Inequalities:
         return found
 
     def nonnegative(self, goal: Dim, steps: int = _STEPS) -> bool:
-        """Is `goal >= 0` certain? A failure may take all the `steps`, so give few to a long shot."""
+        """Is `goal >= 0` certain? A failure may take all its `steps`: give a long shot few."""
         self._steps = steps
         return self._prove(goal)
 

@@ -37,7 +37,8 @@ def is_proved(body):
         "    A.flat[i * n + o * 8 + j] = 0.0",
         "for i in range(m):\n  for j in range(n // 8 * 8, n):\n    A[i, j] = 0.0",
         "for o in range(m * n // 16):\n  A.flat[ramp(o * 16, 16)] = 0.0",
-        "for i, o in grid(m, (n + 7) // 8):\n  if ramp(o * 8, 8) < n:\n    A[i, ramp(o * 8, 8)] = 0.0",
+        "for i, o in grid(m, (n + 7) // 8):\n  if ramp(o * 8, 8) < n:\n"
+        "    A[i, ramp(o * 8, 8)] = 0.0",
         "for o, j in grid((m + 5) // 6, n):\n  A[min(o * 6 + 3, m - 1), j] = 0.0",
         "for f in range((m + 7) // 8 * ((n + 3) // 4)):\n"
         "  A[f // ((n + 3) // 4) * 8, f % ((n + 3) // 4) * 4] = 0.0",

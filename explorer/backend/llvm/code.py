@@ -13,7 +13,7 @@ from explorer.runtime.native import NativeCode, NativeKernel
 
 @dataclass(frozen=True, eq=False)
 class LlvmCode:
-    """A module's kernels as LLVM IR. Each is a unit of its own, so an unchanged one is not redone."""
+    """A module's kernels as LLVM IR. Each is a unit, so an unchanged one is not redone."""
 
     units: tuple[Unit, ...]
     optimized: bool = False

@@ -24,7 +24,7 @@ def operand(f: Function, expr: ir.Expr, name: str = "") -> Value | Ramp:
         held = f.variables[expr]
         return f.load(*held, name=expr.name) if isinstance(held, Cell) else held
     if isinstance(expr, ir.Constant) and not expr.value.ndim:
-        return constant(expr.value[()], dtype_of(expr.type))
+        return constant(expr.value.item(), dtype_of(expr.type))
     f.cost += 1
     outer, f.spans = f.spans, expr.spans or f.spans
     match expr:

@@ -1,4 +1,4 @@
-"""LLVM's own passes. The loop passes have tiled, vectorised and unrolled already, so few are left."""
+"""LLVM's own passes. The loop passes have tiled, vectorised and unrolled, so few are needed."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

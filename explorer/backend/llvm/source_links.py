@@ -43,7 +43,8 @@ class Linked:
         def node(text: str) -> int:
             return metadata.setdefault(text, len(metadata) + 5)
 
-        lines, scope = [], 0
+        lines: list[str] = []
+        scope = 0
         for text, spans, _ in unit.lines:
             line = numbers.setdefault(spans, len(numbers))
             if text.startswith("define"):

@@ -143,9 +143,9 @@ class _Hoister:
         return self.before[depth][key].var
 
     def index(self, index: ir.Expr, name: str) -> ir.Expr:
-        """Gather an index's unchanging terms first: in `i * n + j + k`, they are not side by side."""
+        """Gather the unchanging terms first: in `i * n + j + k`, they are not side by side."""
         if not index.CHILDREN or has_effects(index):
-            return self.visit(index)  # type: ignore[no-any-return]
+            return self.visit(index)
         sums = Sums(index.spans)
         total = sums.open(index)
 
@@ -159,7 +159,7 @@ class _Hoister:
         if start.CHILDREN:
             regrouped = sums.close(sums.unknown(self.hoist(start, name)) + (total - fixed))
             index = regrouped if regrouped.type == index.type else index
-        return self.visit(index)  # type: ignore[no-any-return]
+        return self.visit(index)
 
 
 def _hoist_loads(loop: ir.Node, facts: Facts, names: ir.NameSupply) -> Any:

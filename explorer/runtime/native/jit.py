@@ -4,9 +4,10 @@ import ctypes
 import itertools
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 from string import Template
 from typing import Any
@@ -18,6 +19,8 @@ from explorer.runtime.native import convention
 
 lock = threading.RLock()  # held while something that exists only once is being made
 _library_numbers = itertools.count()
+_LIBRARIES_PER_ENGINE = 32
+_permanent: list["Loaded"] = []
 
 # Where LLVM's newer linker works, it keeps code and constants close, so they have short addresses.
 _JIT_LINK = sys.platform != "win32"
@@ -41,13 +44,25 @@ host_machine = cache(_new_machine)
 _spare_machines: list[Any] = []
 
 
-@cache
-def _engine() -> Any:
-    engine = binding.create_lljit_compiler(
+@lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
+    """An engine never quite forgets a library. So it is retired, and goes with its last one."""
+    return binding.create_lljit_compiler(
         host_machine(), use_jit_link=_JIT_LINK, suppress_errors=True
     )
-    engine._owned = True  # never disposed of: worker threads are in its code until the very end
-    return engine
+
+
+class Loaded:
+    """Code in memory. It is unloaded when this object goes."""
+
+    def __init__(self, addresses: dict[str, int], tracker: Any, engine: Any) -> None:
+        self.addresses = addresses
+        # The garbage collector frees a cycle in any order, but the engine has to go last.
+        weakref.finalize(self, _unload, tracker, engine).atexit = False
+
+
+def _unload(tracker: Any, engine: Any) -> None:
+    tracker.close()
 
 
 @contextmanager
@@ -85,19 +100,21 @@ def emit_object(module: Any) -> bytes:
     return object_code
 
 
-def link(object_code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
-    """Load the code. The result gives each export's address, and unloads it when it is dropped."""
+def link(object_code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> Loaded:
     builder = binding.JITLibraryBuilder().add_object_img(object_code).add_current_process()
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
     with lock:
-        return builder.link(_engine(), f"library{next(_library_numbers)}")
+        number = next(_library_numbers)
+        engine = _engine(number // _LIBRARIES_PER_ENGINE)
+        tracker = builder.link(engine, f"library{number}")
+    return Loaded({name: tracker[name] for name in exports}, tracker, engine)
 
 
 def load_support(
-    file: str, imports: Mapping[str, int], exports: Iterable[str], **constants: object
+    file: str, imports: Mapping[str, int], exports: Sequence[str], **constants: object
 ) -> dict[str, int]:
     """Compile one of the `.ll` files beside this one, for good. `$NAME` in it is a constant."""
     constants |= {f"STATE_{slot.name}": slot.value for slot in convention.State}
@@ -108,5 +125,5 @@ def load_support(
     machine = host_machine(opt=0)  # the code is short, and the first kernel is waiting for it
     with parsed(Template(text).substitute(constants)) as module:
         library = link(machine.emit_object(retarget(module, machine)), imports, exports)
-    library.detach()
-    return {name: library[name] for name in exports}
+    _permanent.append(library)
+    return library.addresses

@@ -66,7 +66,7 @@ def _load(kernel: NativeKernel) -> MachineCode:
                 provider = support.pool if name == "explorer.parallel" else support.helpers
                 imports[name] = provider()[name]
         library = jit.link(object_code, imports, [kernel.symbol])
-    return MachineCode(library, library[kernel.symbol], "explorer.parallel" in imports)
+    return MachineCode(library, library.addresses[kernel.symbol], "explorer.parallel" in imports)
 
 
 class Library:

@@ -49,7 +49,8 @@ def agreed(source, k=3):
 @pytest.mark.parametrize(
     "body",
     [
-        "i = 0\nwhile True:\n  i += 1\n  if i % 2 == 0:\n    continue\n  if i > 9:\n    break\n  B[i] = A[i]",
+        "i = 0\nwhile True:\n  i += 1\n  if i % 2 == 0:\n    continue\n"
+        "  if i > 9:\n    break\n  B[i] = A[i]",
         "for i in range(n):\n  if i == 7:\n    return\n  B[i] = A[i - 1] if i > 0 else 5.0",
         "for o in range((n + 7) // 8):\n  if ramp(o * 8, 8) < n:\n    v = A[ramp(o * 8, 8)]\n"
         "    if v > 0.0:\n      v = sqrt(v)\n    else:\n      v = 9.0\n    B[ramp(o * 8, 8)] = v",
@@ -79,7 +80,8 @@ def _fill(B: f32[n], value: f32, narrow: i8, flag: bool):
     for i in range(n):
         B[i] = value + f32(narrow) + f32(flag)
 """
-    body = "T = alloc(f32[k])\n_fill(T, 1.5, i8(-4), True)\n_fill(B, _total(A, 5), i8(1), False)\nreturn _total(T, k)"
+    body = "T = alloc(f32[k])\n_fill(T, 1.5, i8(-4), True)\n"
+    body += "_fill(B, _total(A, 5), i8(1), False)\nreturn _total(T, k)"
     assert agreed(program(body, " -> f32", helpers))[0] == -4.5
 
 
@@ -141,6 +143,6 @@ def test_a_kernel_may_have_the_name_of_a_c_function():
 
 
 def test_a_call_with_overlapping_buffers_is_refused():
-    helpers = "@kernel\ndef _shift(A: f32[n], B: f32[n]):\n    for i in range(1, n):\n        B[i] = A[i - 1]"
+    helpers = "@kernel\ndef _shift(A: f32[n], B: f32[n]):\n    B[1] = A[0]"
     with pytest.raises(ex.RunError, match="writes into `B`, which overlaps `A`"):
         ex.compile(program("_shift(B, B)", helpers=helpers))(X, INDICES, X.copy(), 0)
