@@ -46,7 +46,9 @@ class Comparison(Frame):
         self.children = [self._viewer, self._stepper, self._costs]
         rows = [self._pages.row(step) for step in self._pages.steps.values()]
         differing = [row["name"] for row in rows if row.get("added") or row.get("removed")]
-        self._verdict = f"They first differ after {differing[0]}." if differing else "Their IR is the same."
+        self._verdict = (
+            f"They first differ after {differing[0]}." if differing else "Their IR is the same."
+        )
         source = self._pages.source_json() if _text(a) == _text(b) else None
         self._viewer.outline = {"version": 1, "live": True, "steps": rows, "source": source}
         self._viewer.progress = {"busy": "Running both"}
@@ -65,10 +67,14 @@ class Comparison(Frame):
         try:
             module = self.traces[0][0].module
             args = args or inputs.make_inputs(module, {}, {}, {})
-            given = dict(zip((param.name for param in inputs.parameters(module)), args, strict=False))
+            given = dict(
+                zip((param.name for param in inputs.parameters(module)), args, strict=False)
+            )
             runs = [_best_run(each, args) for each in self.traces]
             difference = largest_difference(*(outputs(run, given) for run in runs))
-            self._costs.value = render("costs", sides=zip(self._names, runs, strict=True), runs=runs, difference=difference)
+            self._costs.value = render(
+                "costs", sides=zip(self._names, runs, strict=True), runs=runs, difference=difference
+            )
             facts = {name: self._pages.facts(step) for name, step in self._pages.steps.items()}
         except ExplorerError as error:
             poll()
@@ -77,13 +83,15 @@ class Comparison(Frame):
             self._viewer.progress = {"verdict": self._verdict, "facts": facts}
 
     def _static_form(self) -> tuple[Any, str]:
-        steps = [step for step in self._pages.steps.values() if step.level not in ("source", "back end")]
+        steps = [
+            step for step in self._pages.steps.values() if step.level not in ("source", "back end")
+        ]
         title = f"Each stage, from {self._names[0]} (−) to {self._names[1]} (+). {self._verdict}"
         return steps_html(steps, title), self._verdict
 
 
 def _text(trace: Trace) -> str | None:
-    return trace.source and trace.source.text
+    return trace.source.text if trace.source else None
 
 
 def _best_run(trace: Trace, args: Sequence[Any]) -> Run:

@@ -71,7 +71,10 @@ class Compilation:
         with self._recording_lock:
             if self._recording is None or self._recording[0] is not inputs:
                 executable = self.trace.executable
-                self._recording = inputs, executable.record(*inputs.args, limit=RECORDED_INSTRUCTIONS)
+                self._recording = (
+                    inputs,
+                    executable.record(*inputs.args, limit=RECORDED_INSTRUCTIONS),
+                )
             return self._recording[1]
 
 

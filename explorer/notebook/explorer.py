@@ -62,7 +62,8 @@ class Explorer(Frame):
     ) -> None:
         earlier = schedule_steps(program) if isinstance(program, Schedule) else []
         if isinstance(program, Trace):
-            program, pipeline = program[0].module, pipeline or program.pipeline
+            pipeline = program.pipeline if pipeline is None else pipeline
+            program = program[0].module
         module = as_module(program.module if isinstance(program, Schedule) else program)
         self._setup = Setup(module, as_pipeline(pipeline))
         self._first_order = self._setup.order
@@ -273,7 +274,7 @@ class Explorer(Frame):
             steps = [step for step in round.compiled.result().trace if step.level != "back end"]
         shown = [*self._bench.earlier, *steps[bool(self._bench.earlier) :]]
         changed = ", ".join(step.name for step in steps[1:] if step.changed) or "no pass"
-        text = f"{ir.printer.show(self.module)}\nChanged by: {changed}"
+        text = f"{self.module}\nChanged by: {changed}"
         return steps_html(shown, "Run this cell for the live explorer."), text[-20_000:]
 
 

@@ -150,7 +150,10 @@ class Frame(widgets.VBox):
         return {**super()._repr_mimebundle_(**options), **self._saved_bundle()}
 
     def _ipython_display_(self) -> None:
-        """Two outputs. Without a kernel JupyterLab shows nothing for a widget, not even its HTML."""
+        """Two outputs.
+
+        Without a kernel JupyterLab shows nothing for a widget, not even its HTML.
+        """
         display(super()._repr_mimebundle_(), raw=True)
         display(self._saved_bundle(), raw=True, display_id=self._viewer.saved_form)
 

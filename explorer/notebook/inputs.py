@@ -1,4 +1,7 @@
-"""The inputs of a run: given, seeded, or typed into the explorer's boxes. Nothing typed is executed."""
+"""The inputs of a run: given, seeded, or typed into the explorer's boxes.
+
+Nothing typed is executed.
+"""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -41,7 +44,8 @@ def sizes_in(module: ir.Module, values: Mapping[str, Any]) -> dict[str, int]:
         if param in used and isinstance(value, int | np.integer):
             sizes[param.name] = int(value)
         for dim, path, axis in readable_dims(param.type):
-            # An argument of the wrong form settles nothing. The call will say what is wrong with it.
+            # An argument of the wrong form settles nothing. The call will say what is wrong with
+            # it.
             with suppress(LookupError, TypeError, ValueError):
                 if (var := ir.dims.as_var(dim)) is not None:
                     sizes.setdefault(var.name, np.shape(_field(value, param.type, path))[axis])
@@ -55,13 +59,18 @@ def _field(value: Any, type: Any, path: Sequence[int]) -> Any:
 
 
 def make_inputs(
-    module: ir.Module, given: Mapping[str, Any], typed: Mapping[str, str], namespace: Mapping[str, Any]
+    module: ir.Module,
+    given: Mapping[str, Any],
+    typed: Mapping[str, str],
+    namespace: Mapping[str, Any],
 ) -> tuple[Any, ...]:
     """What was typed comes first, then what was given. The rest is seeded, in shapes that fit."""
     params = parameters(module)
     typed = {name: text.strip() for name, text in typed.items() if text.strip()}
     values = {name: value for name, value in given.items() if name not in typed}
-    values |= {name: _read(name, text, namespace) for name, text in typed.items() if text != "random"}
+    values |= {
+        name: _read(name, text, namespace) for name, text in typed.items() if text != "random"
+    }
     sizes = sizes_in(module, given) | sizes_in(module, values)
     for name in dimensions(module):
         if name in values:
@@ -95,7 +104,9 @@ def _read(name: str, text: str, namespace: Mapping[str, Any]) -> Any:
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         close = did_you_mean(text, namespace) if text.isidentifier() else None
         hint = close or f"write {HELP[0].lower()}{HELP[1:]}"
-        raise ArgumentError(f"cannot read `{text[:60]}` as a value for `{name}`", hint=hint) from None
+        raise ArgumentError(
+            f"cannot read `{text[:60]}` as a value for `{name}`", hint=hint
+        ) from None
 
 
 def brief(value: Any) -> str:

@@ -9,7 +9,10 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
 from explorer.errors import ArgumentError, did_you_mean
 
-_USAGE = "%%explore [--name NAME] [--args A,B] [--pipeline P] [--disable PASS] [--step STEP] [--stablehlo]"
+_USAGE = (
+    "%%explore [--name NAME] [--args A,B] [--pipeline P] [--disable PASS] [--step STEP]"
+    " [--stablehlo]"
+)
 
 
 class _Options(argparse.ArgumentParser):

@@ -62,7 +62,7 @@ def registers(program: Program, function: str | None) -> Json:
     choices = [each.name for each in program.functions]
     if function not in choices:
         function = "main" if "main" in choices else next(iter(choices), None)
-    parts = []
+    parts: list[tuple[str, str, str | None]] = []
     for title, draw in (
         ("Live ranges", flow.draw_live_ranges),
         ("Interference", flow.draw_interference),

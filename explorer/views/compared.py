@@ -63,9 +63,12 @@ def _pairs(a: Sequence[StepLike], b: Sequence[StepLike], names: Sequence[str]) -
     for i, j in align([step.name for step in a], [step.name for step in b]):
         alike = i is not None and j is not None and a[i].name != b[j].name
         for left, right in [(i, None), (None, j)] if alike else [(i, j)]:
-            first, second = first if left is None else a[left], second if right is None else b[right]
+            first, second = (
+                first if left is None else a[left],
+                second if right is None else b[right],
+            )
             ran = first if right is None or (left is not None and first.error) else second
-            side = names[left is None] if left is None or right is None else ""
+            side = names[1] if left is None else names[0] if right is None else ""
             name = f"{ran.name} ({side})" if ran.name in seen else ran.name
             seen.add(name)
             yield _Pair(name, ran, first, second, side and f"only {side}")
@@ -73,7 +76,11 @@ def _pairs(a: Sequence[StepLike], b: Sequence[StepLike], names: Sequence[str]) -
 
 class ComparedPages(Pages):
     def __init__(
-        self, a: Sequence[StepLike], b: Sequence[StepLike], source: Source | None, names: tuple[str, str]
+        self,
+        a: Sequence[StepLike],
+        b: Sequence[StepLike],
+        source: Source | None,
+        names: tuple[str, str],
     ) -> None:
         self.pairs = {pair.name: pair for pair in _pairs(a, b, names)}
         self.names = names
@@ -83,13 +90,17 @@ class ComparedPages(Pages):
         return super().row(step) | {"hasInner": False}
 
     def page(self, step: str, function: str | None = None, target: str | None = None) -> Json:
-        page = super().page(step, function) | {"targets": [], "prefersSplit": True}
+        page = super().page(step, function)
         note = "" if page["code"]["isDiff"] else "The two are the same here."
-        return page | {"note": note, "sides": self.names}
+        return page | {"note": note, "sides": self.names, "targets": [], "prefersSplit": True}
 
     def tabs(self, step: StepLike) -> list[str]:
         pair = self.pairs[step.name]
-        return ["diff", "graph"] if pair.before and pair.after and pair.level != back_end.LEVEL else ["diff"]
+        return (
+            ["diff", "graph"]
+            if pair.before and pair.after and pair.level != back_end.LEVEL
+            else ["diff"]
+        )
 
     def graph(self, step: str, function: str | None = None, start: int | None = None) -> Json:
         modules = [each for each in (self.pairs[step].before, self.pairs[step].after) if each]

@@ -13,7 +13,7 @@ _FORMS = {
     "parallel": "A loop whose rounds are independent, and are shared among threads.",
     "vectorized": "A loop whose rounds become the lanes of vector instructions.",
     "unrolled": "A loop whose body is copied once for each round.",
-    "dataflow": "A pure region without control flow, in which operations may be reordered and fused.",
+    "dataflow": "A pure region without control flow, where operations may be moved and fused.",
     "output": "The variables that outlive this dataflow block.",
 }
 

@@ -46,7 +46,7 @@ class ExplorerLexer(RegexLexer):
                 Keyword.Type,
             ),
             _NUMBER,
-            (r"(?<![\w)\]])@[A-Za-z_]\w*", Name.Decorator),
+            (r"(?<![\w)\]])@[A-Za-z_][\w.]*", Name.Decorator),
             (r"\w+(?=\()", _callee),
             (r"->|=(?!=)", Text),
             (r"(?:\*\*|//|<<|>>|[-+*/%@&|^~<>=!])=?", Operator),

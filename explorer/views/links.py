@@ -1,4 +1,7 @@
-"""Source links. A span becomes a short key, and all that carries the same key lights up together."""
+"""Source links.
+
+A span becomes a short key, and all that carries the same key lights up together.
+"""
 
 from explorer.source import Source, Spans
 

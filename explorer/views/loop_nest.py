@@ -6,6 +6,7 @@ from itertools import pairwise
 import graphviz
 
 from explorer import ir
+from explorer.ir.printer import listing
 from explorer.source import Source, join_spans
 from explorer.views.diff import Diff, Row
 from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
@@ -30,7 +31,7 @@ class _Part:
 
 def loop_nest(kernel: ir.Kernel, earlier: ir.Kernel | None, source: Source | None) -> Drawing:
     """The printed kernel already shows its nesting, so the drawing is made from its lines."""
-    rows = Diff(earlier and _body(earlier), _body(kernel)).rows
+    rows = Diff(None if earlier is None else _body(earlier), _body(kernel)).rows
     root = _Part([ir.Line(f"kernel {kernel.name}", kernel.spans)], "same", 0, is_frame=True)
     root.mark = "same" if earlier else "added"
     _nest(rows, root)
@@ -43,8 +44,6 @@ def loop_nest(kernel: ir.Kernel, earlier: ir.Kernel | None, source: Source | Non
 
 
 def _body(kernel: ir.Kernel) -> ir.Listing:
-    from explorer.ir.printer import listing
-
     lines = listing(kernel).lines
     header_end = next(i for i, line in enumerate(lines) if line.text.endswith(":"))
     return ir.Listing(lines[header_end + 1 :])

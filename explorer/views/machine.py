@@ -39,5 +39,7 @@ def moment(recording: Recording, program: Program, position: int, source: Source
         "caption": caption,
         "current": line,
         "code": code_json([section], "bytecode", source),
-        "html": render("machine", now=now, registers=registers, printed=printed[-50:], outcome=outcome),
+        "html": render(
+            "machine", now=now, registers=registers, printed=printed[-50:], outcome=outcome
+        ),
     }

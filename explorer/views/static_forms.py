@@ -61,7 +61,7 @@ def _diff(diff: Diff, budget: int, folded_lines: int) -> Markup:
         if budget <= 0:
             cut += len(rows)
         elif folded:
-            stretches.append((len(rows), _signed(rows * (len(rows) <= folded_lines), diff)))
+            stretches.append((len(rows), _signed(rows if len(rows) <= folded_lines else (), diff)))
         else:
             stretches.append((0, _signed(rows[:budget], diff)))
             cut += max(len(rows) - budget, 0)

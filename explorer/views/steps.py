@@ -57,7 +57,9 @@ class PlainStep:
 
     @property
     def previous_listing(self) -> ir.Listing | None:
-        return self.listings[0] if self.listings else self.before and listing(self.before)
+        if self.listings:
+            return self.listings[0]
+        return None if self.before is None else listing(self.before)
 
 
 def schedule_steps(schedule: Any) -> list[PlainStep]:

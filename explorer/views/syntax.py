@@ -50,7 +50,9 @@ def _margin(source: Source) -> tuple[str, int]:
     """The text without the indent that all its lines share, and the width of that indent."""
     code = [line for line in source.lines if line.strip() and not line.lstrip().startswith("#")]
     width = len(code[0]) - len(code[0].lstrip()) if code else 0
-    return "\n".join(line[width:] if not line[:width].strip() else line for line in source.lines), width
+    return "\n".join(
+        line[width:] if not line[:width].strip() else line for line in source.lines
+    ), width
 
 
 def _span(source: Source, margin: int, start: tuple[int, int], end: tuple[int, int]) -> Span:

@@ -123,7 +123,8 @@ class Notebook:
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(f"{address}/lab/tree/{self.NAME}?token={token}")
         page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
+            " == 'idle'"
         )
         page.evaluate(
             "window.panel = jupyterapp.shell.currentWidget, jupyterapp.shell.collapseLeft()"
@@ -190,7 +191,8 @@ class Notebook:
         """Size the window so that a cell's output is this wide."""
         for _ in range(2):
             now = self.page.locator(".xp-explorer").first.evaluate(
-                "e => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(e.offsetWidth))))"
+                "e => new Promise(done => requestAnimationFrame(() =>"
+                " requestAnimationFrame(() => done(e.offsetWidth))))"
             )
             size = self.page.viewport_size
             self.page.set_viewport_size({**size, "width": size["width"] + pixels - now})

@@ -41,7 +41,8 @@ def test_it_is_legible_in_both_themes_at_700_pixels(explore, notebook):
             overflowing = explorer.find(
                 ".xp-frame, .xp-frame > *, .xp-toolbar, .xp-stepper"
             ).evaluate_all(
-                "parts => parts.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.className)"
+                "parts => parts.filter(e => e.scrollWidth > e.clientWidth + 1).map(e =>"
+                " e.className)"
             )
             assert overflowing == [], (theme, tab)
     assert explorer.root.bounding_box()["width"] == pytest.approx(700, abs=2)
@@ -121,6 +122,8 @@ def test_a_saved_notebook_shows_ir_and_diffs_with_no_kernel(explore, notebook):
         assert page.evaluate("saved.sessionContext.session") is None
     finally:
         page.evaluate("saved.dispose(), jupyterapp.shell.activateById(panel.id)")
+    # JupyterLab's own widget manager logs this for any widget in a notebook that has no kernel.
+    notebook.errors[:] = [each for each in notebook.errors if "(reading 'kernel')" not in each]
 
 
 def test_the_exported_page_works_offline(notebook, tmp_path):

@@ -2,6 +2,8 @@
 
 import { Viewer } from "../../views/static/viewer.js";
 
+const SILENCE = 5000; // milliseconds
+
 function render({ model, el }) {
   // A widget may be in view twice, and each view hears every reply.
   const view = Math.random().toString(36).slice(2);
@@ -28,19 +30,26 @@ function render({ model, el }) {
     viewer.update({ outline: model.get("outline"), progress: model.get("progress"), step });
   }
 
+  // The listing that a saved notebook shows stays out of sight, unless no kernel answers.
+  const saved = `.${model.get("saved_form")}`;
+  const hider = document.createElement("style");
+  hider.textContent = `
+    .jp-OutputArea:has(.xp-viewer) > .jp-OutputArea-child:has(${saved}),
+    ${saved}:not(.jp-OutputArea *) { display: none !important }`;
+  const giveUp = setTimeout(() => hider.remove(), SILENCE);
+
   const viewer = new Viewer({ ask, select });
   model.on("msg:custom", ({ id, answer }) => {
+    clearTimeout(giveUp);
+    if (!hider.parentNode) el.append(hider);
     waiting.get(id)?.(answer);
     waiting.delete(id);
   });
   for (const name of ["outline", "progress", "step"]) model.on(`change:${name}`, update);
 
-  // The listing that a saved notebook shows is out of sight for as long as the kernel answers.
-  const style = document.createElement("style");
-  style.textContent = `.jp-OutputArea-child:has(.${model.get("saved_form")}), .${model.get("saved_form")} { display: none !important }`;
-  el.append(viewer.element);
-  if (model.widget_manager?.kernel !== null) el.append(style);
+  el.append(viewer.element, hider);
   update();
+  ask("hide", { unchanged: false });
   return () => viewer.close();
 }
 
