@@ -1,0 +1,59 @@
+"""How the time and memory of a compilation grow with the number of operators."""
+
+import itertools
+import sys
+import time
+
+import numpy as np
+import psutil
+
+import explorer as ex
+from benchmarks.harness import check, random
+from benchmarks.settings import WARM_UP, Settings, in_fresh_process, judge
+
+# A line that is repeated, and how many operators it has.
+LINES = {
+    "layers": ("y = tanh(y @ w + b) * 0.5", 4),  # equal, so they share a kernel
+    "elementwise": ("y = abs(y * 0.5 - b) + {}", 4),  # each with a constant of its own
+}
+
+
+def peak_bytes() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def cost(program: str, operators: int) -> tuple[float, int]:
+    """The CPU seconds from text to first result, and the bytes that this added at its peak."""
+    line, count = LINES[program]
+    lines = [line.format(i / operators) for i in range(operators // count)]
+    body = "".join(f"    {each}\n" for each in lines)
+    source = f"def main(y: f32[16, 8], w: f32[8, 8], b: f32[8]):\n{body}    return y"
+    arrays = {"y": random(16, 8), "w": random(8, 8) * 0.2, "b": random(8)}
+    ex.compile(WARM_UP)(random(300, 200), random(200))
+    before, start = psutil.Process().memory_info().rss, time.process_time()
+    result = ex.compile(source)(*arrays.values())
+    taken = time.process_time() - start, peak_bytes() - before
+    exec("\n".join(lines), {"tanh": np.tanh}, arrays)
+    check(result, arrays["y"], 1e-3, program)
+    return taken
+
+
+def run(settings: Settings) -> bool:
+    met = []
+    for program in LINES:
+        costs = []
+        for operators in (100, 1000) if settings.quick else (100, 1000, 10_000):
+            seconds, size = in_fresh_process(cost, program, operators)
+            print(
+                f"{program:<12} {operators:>6} operators {seconds:8.2f} s {size / 2**20:8.1f} MiB"
+            )
+            costs.append((seconds, max(size, 1)))
+        for what, figures in zip(("time", "memory"), zip(*costs, strict=True), strict=True):
+            worst = max(large / small for small, large in itertools.pairwise(figures))
+            met.append(judge(f"{program}: {what} for ten times the operators", worst, 12))
+    return all(met)
