@@ -50,7 +50,13 @@ class Comparison(Frame):
             f"They first differ after {differing[0]}." if differing else "Their IR is the same."
         )
         source = self._pages.source_json() if _text(a) == _text(b) else None
-        self._viewer.outline = {"version": 1, "live": True, "steps": rows, "source": source}
+        self._viewer.outline = {
+            "version": 1,
+            "live": True,
+            "comparing": True,
+            "steps": rows,
+            "source": source,
+        }
         self._viewer.progress = {"busy": "Running both"}
         self.step = (differing or [rows[0]["name"]])[0]
         self._jobs.start(lambda: self._measure(args))

@@ -92,7 +92,7 @@ class ComparedPages(Pages):
     def page(self, step: str, function: str | None = None, target: str | None = None) -> Json:
         page = super().page(step, function)
         note = "" if page["code"]["isDiff"] else "The two are the same here."
-        return page | {"note": note, "sides": self.names, "targets": [], "prefersSplit": True}
+        return page | {"note": note, "sides": self.names, "targets": [], "doc": ""}
 
     def tabs(self, step: StepLike) -> list[str]:
         pair = self.pairs[step.name]

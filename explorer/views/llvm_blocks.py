@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import graphviz
+
 from explorer import ir
 from explorer.source import Source, join_spans
 from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
@@ -37,6 +39,7 @@ def draw_blocks(
     shown = list({**blocks, **old})[:MOST_BLOCKS]
     order = {key: position for position, key in enumerate(shown)}
     drawing = new_drawing(ranksep="0.3", nslimit="4", mclimit="0.5")
+    frames = {symbol: graphviz.Digraph(f"cluster_{i}") for i, (symbol, _) in enumerate(shown)}
     for key in shown:
         block = blocks[key] if key in blocks else old[key]
         if key not in blocks or key not in old:
@@ -51,7 +54,9 @@ def draw_blocks(
         links = link_keys(join_spans(*(line.spans for line in block.lines)), source)
         title = SIGNS[mark] + shorten(key[1], _WIDTH) + ":"
         text = label(title, *(f"  {each}" for each in code), left=True)
-        drawing.node(f"n{order[key]}", text, **MARK_STYLES[mark], **{"class": f"{mark} {links}"})
+        frames[key[0]].node(
+            f"n{order[key]}", text, **MARK_STYLES[mark], **{"class": f"{mark} {links}"}
+        )
         targets = [(key[0], name) for name in block.successors]
         answers = (" true", " false") if len(targets) == 2 and mark != "removed" else ()
         for position, target in enumerate(targets):
@@ -60,6 +65,9 @@ def draw_blocks(
                 look |= {"class": "removed", "style": "dotted"} if mark == "removed" else {}
                 text = answers[position] if answers else ""
                 drawing.edge(f"n{order[key]}", f"n{order[target]}", text, **look)
+    for symbol, frame in frames.items():
+        frame.attr(label=label(symbol), style="rounded", color="#6e7781", fontsize="10")
+        drawing.subgraph(frame)
     if (rest := len({**blocks, **old}) - len(shown)) > 0:
         drawing.node("rest", label(f"… {rest:,} more blocks"), shape="box3d")
     return drawing

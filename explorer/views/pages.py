@@ -137,6 +137,7 @@ class Pages:
             "doc": docstring_html(doc) if doc else "",
             "remarks": self._remarks(found),
             "remarkCount": len(found.remarks),
+            "remarksAreCut": len(found.remarks) > MOST_REMARKS,
             "error": found.error and error_html(found.error),
             "note": prose(getattr(found, "note", "") or _note(diff, shown)),
             "tabs": self.tabs(found),
@@ -183,20 +184,21 @@ class Pages:
         }
 
     def _remarks(self, step: StepLike) -> list[Json]:
-        remarks = []
+        """What was done comes before what was declined. Remarks that read alike become one."""
+        merged: dict[tuple[Any, ...], Json] = {}
         for remark in sorted(step.remarks, key=lambda each: not each.applied)[:MOST_REMARKS]:
             keys = link_keys(remark.spans, self.source)
-            remarks.append(
-                {
-                    "rule": remark.rule,
-                    "html": prose(remark.message),
-                    "applied": remark.applied,
-                    "function": remark.function,
-                    "keys": keys,
-                    "line": int(keys.split("-")[1]) if keys else None,
-                }
-            )
-        return remarks
+            entry: Json = {
+                "rule": remark.rule,
+                "html": prose(remark.message),
+                "applied": remark.applied,
+                "function": remark.function,
+                "line": int(keys.split("-")[1]) if keys else None,
+            }
+            entry = merged.setdefault(tuple(entry.values()), entry | {"keys": "", "count": 0})
+            entry["keys"] = f"{entry['keys']} {keys}".strip()
+            entry["count"] += 1
+        return list(merged.values())
 
     # The other tabs
 

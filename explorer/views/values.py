@@ -16,9 +16,10 @@ from explorer.views.drawing import shorten
 from explorer.views.rendering import View, render
 
 ROWS, COLUMNS = 5, 6
+COLUMNS_BESIDE_ANOTHER = 3
 MOST_PARTS = 12
 _PIXELS = 96  # along each side of a heat map, at most
-_NEGATIVE, _ZERO, _POSITIVE = (33, 102, 172), (247, 247, 247), (214, 96, 27)
+_NEGATIVE, _POSITIVE, _NOT_FINITE = (50, 125, 210), (225, 105, 30), (128, 128, 128)
 
 
 class Cell(NamedTuple):
@@ -108,30 +109,31 @@ def _part(path: str, value: Any, other: Any) -> Part:
     scale = max(abs(float(low)), abs(float(high))) or 1.0
     differs = np.zeros(matrix.shape, bool)
     top = left = 0
+    columns = COLUMNS * (1 + (len(matrix) == 1)) if other is None else COLUMNS_BESIDE_ANOTHER
     if isinstance(other, np.ndarray) and other.shape == array.shape:
         gaps = _gaps(array, other).reshape(matrix.shape)
         differs = (gaps > 0) & (gaps >= min(gaps.max() * 1e-3, scale * 1e-3))
         row, column = divmod(int(gaps.argmax()), matrix.shape[1])
-        top, left = (row - 1) * (row >= ROWS), (column - 1) * (column >= COLUMNS)
+        top, left = max(row + 1 - ROWS, 0), max(column + 1 - columns, 0)
+
+    def shade(element: np.generic) -> str:
+        return _shade(float(element) / scale) if other is None else ""
 
     part = Part(path, describe(array))
-    across = range(left, min(left + COLUMNS * (1 + (len(matrix) == 1)), matrix.shape[1]))
+    across = range(left, min(left + columns, matrix.shape[1]))
     for i in range(top, min(top + ROWS, len(matrix))):
-        cells = [
-            Cell(_number(matrix[i, j]), _shade(float(matrix[i, j]) / scale), differs[i, j])
-            for j in across
-        ]
+        cells = [Cell(_number(matrix[i, j]), shade(matrix[i, j]), differs[i, j]) for j in across]
         part.rows.append(cells + [Cell("…")] * (across.stop < matrix.shape[1]))
     if top + ROWS < len(matrix):
         part.rows.append([Cell("⋮")] * len(across))
-    if array.size > 1 and finite.size:
+    if array.size > 1 and finite.size and other is None:
         part.caption += f", from {_number(low)} to {_number(high)}"
     if finite.size < array.size:
         part.caption += f", {array.size - finite.size:,} not finite"
     if top or left:
         first = np.unravel_index(top * matrix.shape[1] + left, array.shape)
         part.caption += f", shown from {[int(index) for index in first]}"
-    if array.ndim > 1:
+    if array.ndim > 1 and other is None:
         part.heat_map, part.heat_map_size = _heat_map(matrix, scale)
     return part
 
@@ -144,12 +146,13 @@ def _shade(share: float) -> str:
 
 
 def _heat_map(matrix: np.ndarray, scale: float) -> tuple[str, tuple[int, int]]:
-    """A PNG in a data URL, and its size on screen. Blue is negative, and black is not finite."""
+    """A PNG in a data URL, and its size on screen. Blue is negative, and grey is not finite."""
     down, across = (-(-extent // _PIXELS) for extent in matrix.shape)
     share = (matrix[::down, ::across].astype(np.float64) / scale)[..., None]
-    weight = np.abs(np.nan_to_num(share, posinf=0, neginf=0))
-    pixels = np.where(share > 0, _POSITIVE, _NEGATIVE) * weight + np.array(_ZERO) * (1 - weight)
-    png = _png(np.where(np.isfinite(share), pixels, 0).astype(np.uint8))
+    finite = np.isfinite(share)
+    colour = np.where(finite, np.where(share > 0, _POSITIVE, _NEGATIVE), _NOT_FINITE)
+    opacity = np.where(finite, np.abs(share), 1) * 255  # so zero is the theme's own background
+    png = _png(np.concatenate([colour, opacity], axis=-1).astype(np.uint8))
     rows, columns = share.shape[:2]
     size = min(columns * 14, 144), min(rows * 20, 116)
     return f"data:image/png;base64,{base64.b64encode(png).decode()}", size
@@ -161,7 +164,7 @@ def _png(pixels: np.ndarray) -> bytes:
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
         )
 
-    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
+    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 6, 0, 0, 0)
     data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
     return (
         b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")

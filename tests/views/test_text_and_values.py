@@ -99,7 +99,7 @@ def test_a_large_matrix_shows_a_corner_and_a_heat_map():
     assert "f32[1000, 10], from -2 to 2, 1 not finite" in html
     png = base64.b64decode(re.search(r"base64,([^\"]+)", html)[1])
     pixels = zlib.decompress(png[png.index(b"IDAT") + 4 :])
-    assert list(pixels[1:10]) == [33, 102, 172, 0, 0, 0, 214, 96, 27]
+    assert list(pixels[1:13]) == [50, 125, 210, 255, 128, 128, 128, 255, 225, 105, 30, 255]
 
 
 def test_beside_another_value_the_table_goes_to_where_they_differ():
@@ -108,7 +108,7 @@ def test_beside_another_value_the_table_goes_to_where_they_differ():
     actual[30, 40] = 7
     html = value_html(actual, expected)
     assert re.findall(r'xp-differs"[^>]*>([^<]*)', html) == ["7"]
-    assert "shown from [29, 39]" in html
+    assert "shown from [26, 38]" in html
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ export class Notes {
         more.remove();
       });
       this.list.append(more);
-    } else if (page.remarks.length < page.remarkCount) {
+    } else if (page.remarksAreCut) {
       this.list.append(h("p", {}, "The step's `remarks` in Python has them all."));
     }
   }
@@ -52,6 +52,7 @@ export class Notes {
         "span.xp-remark-head",
         {},
         h("span.xp-rule-name", {}, remark.rule),
+        remark.count > 1 && h("span.xp-tag", {}, `× ${remark.count}`),
         !remark.applied && h("span.xp-tag", {}, "declined"),
         remark.line && h("span.xp-place", {}, `line ${remark.line}`),
       ),

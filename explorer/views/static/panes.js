@@ -2,7 +2,7 @@
 // `viewer` is the Viewer that they belong to.
 
 import { CodeView } from "./code.js";
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, reveal } from "./dom.js";
 import { Figure } from "./figure.js";
 
 function codeView(viewer, label) {
@@ -31,8 +31,9 @@ export class DiffPane {
     const split = this.viewer.isSplit(page);
     this.origin.element.hidden = !(split && page.origin);
     if (!this.origin.element.hidden) this.origin.show(page.origin, { pick, keepPlace });
-    this.heads.hidden = !split;
-    fill(this.heads, page.sides.map((side) => h("span", {}, side)));
+    this.heads.hidden = !split && !this.viewer.outline.comparing;
+    const signs = split ? ["", ""] : ["− ", "+ "];
+    fill(this.heads, page.sides.map((side, i) => h("span", {}, signs[i] + side)));
     this.code.show(page.code, { split: split && !page.origin, pick, keepPlace });
   }
 
@@ -91,7 +92,7 @@ export class SheetPane {
     this.element = h("div.xp-page", { tabindex: 0, role: "group", "aria-label": tab, onclick: pick });
   }
 
-  load(page) {
+  load() {
     return this.viewer.ask(this.tab, { function: this.viewer.chosenFunction });
   }
 
@@ -148,6 +149,7 @@ export class MachinePane {
     for (const each of this.forward) each.setAttribute("aria-disabled", answer.finished);
     this.code.show(answer.code, { pick: this.viewer.pick, current: answer.current, keepPlace });
     this.state.innerHTML = answer.html;
+    reveal(this.state, this.state.querySelector(".xp-outcome, .xp-written"), { margin: 0.7 });
   }
 
   mark(pick) {

@@ -14,6 +14,7 @@ import { Toolbar } from "./toolbar.js";
 import { Tooltip } from "./tooltip.js";
 
 const CACHED_ANSWERS = 400;
+const GUTTER = 7; // characters
 const SLOW = 250; // milliseconds after which a wait is shown
 const CHARACTER_WIDTH = 7.6; // pixels, near enough to judge whether two columns of code fit
 
@@ -259,7 +260,8 @@ export class Viewer {
   isSplit(page) {
     if (!page.code.isDiff && !page.origin) return false;
     if (this.layout) return this.layout === "split";
-    return page.prefersSplit || this.stage.clientWidth > 2 * (Math.min(page.width, 72) + 7) * CHARACTER_WIDTH;
+    const columns = Math.min(page.width, this.outline.comparing ? 36 : 72) + GUTTER;
+    return this.stage.clientWidth > 2 * columns * CHARACTER_WIDTH;
   }
 
   resized() {
@@ -308,7 +310,10 @@ export class Viewer {
   }
 
   showRemark(remark) {
-    this.pick = remark.keys ? new Pick({ keys: remark.keys }) : null;
+    // A remark may point at a name or an operand, which has no line of IR to itself.
+    const exact = new Pick({ keys: remark.keys });
+    const found = this.page.code.links.some((keys) => exact.matches(keys)) || this.page.functions.some((each) => exact.count(each.links));
+    this.pick = found ? exact : remark.line ? new Pick({ line: remark.line }) : null;
     const hidden = this.page.function && this.page.functions.some((each) => each.name === remark.function);
     if (hidden) this.chosenFunction = remark.function;
     if (this.tab !== "graph") this.tab = "diff";
@@ -366,6 +371,7 @@ export class Viewer {
     }
     this.element.toggleAttribute("data-busy", Boolean(working));
     this.frame.classList.toggle("xp-stale", Boolean(this.outline.stale));
+    this.frame.classList.toggle("xp-comparing", Boolean(this.outline.comparing));
     this.canceller.hidden = !working || !this.outline.live;
     this.copier.hidden = !this.outline.python;
     this.resetter.hidden = !this.outline.modified;
