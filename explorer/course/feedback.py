@@ -1,0 +1,106 @@
+"""An exercise is a function that tries an answer, and raises `NotYet` at the first thing amiss."""
+
+import pkgutil
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from explorer.course import lessons
+from explorer.errors import ArgumentError, ExplorerError, did_you_mean
+from explorer.limits import stoppable
+from explorer.views.rendering import error_html, render, standalone
+
+SECONDS = 30  # for one check, so that an endless loop in a student's program comes to an end
+_PACKAGE = Path(__file__).parent.parent
+
+Judge = Callable[[Any], str]
+_JUDGES: dict[str, Judge] = {}
+
+
+class NotYet(Exception):
+    """What is amiss with an answer. `evidence` is text to show as it is, such as a program."""
+
+    def __init__(self, message: str, hint: str = "", evidence: str = "") -> None:
+        super().__init__(message)
+        self.message, self.hint, self.evidence = message, hint, evidence
+
+
+def require(condition: object, message: str, hint: str = "", evidence: str = "") -> None:
+    """Raise `NotYet` unless the condition holds."""
+    if not condition:
+        raise NotYet(message, hint, evidence)
+
+
+def exercise(name: str) -> Callable[[Judge], Judge]:
+    """Make a function the judge of `check(name, answer)`. It returns what a right answer is told."""
+
+    def register(judge: Judge) -> Judge:
+        _JUDGES[name] = judge
+        return judge
+
+    return register
+
+
+@dataclass(frozen=True, repr=False)
+class Feedback:
+    """The verdict on one answer. It is true if the answer is right."""
+
+    exercise: str
+    ok: bool
+    message: str
+    hint: str = ""
+    evidence: str = ""
+    error: Exception | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def headline(self) -> str:
+        return f"✓ {self.exercise} is right." if self.ok else f"✗ {self.exercise}: not yet."
+
+    def __repr__(self) -> str:
+        error = f"{type(self.error).__name__}: {self.error}" if self.error else ""
+        hint = f"Hint: {self.hint}" if self.hint else ""
+        parts = (f"{self.headline} {self.message}", error, self.evidence.rstrip(), hint)
+        return "\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        error = error_html(self.error) if self.error else ""
+        return standalone(render("feedback", feedback=self, error=error))
+
+
+def check(name: str, answer: Any) -> Feedback:
+    """Try an answer to an exercise, as in `check("4.1", my_pass)`. No answer makes this raise."""
+    judge = _judge_of(name)
+    if answer is None or answer is ...:
+        return Feedback(name, False, "There is no answer here so far.")
+    try:
+        with stoppable(SECONDS):
+            return Feedback(name, True, judge(answer))
+    except NotYet as amiss:
+        return Feedback(name, False, amiss.message, amiss.hint, amiss.evidence)
+    except ExplorerError as error:
+        return Feedback(name, False, "Trying your answer gave an error.", error=error)
+    except Exception as error:  # whatever a student's code raises is feedback too
+        return Feedback(name, False, "Your answer raised an exception.", "", _place(error), error)
+
+
+def _judge_of(name: str) -> Judge:
+    if name not in _JUDGES:
+        for lesson in pkgutil.iter_modules(lessons.__path__):
+            import_module(f"{lessons.__name__}.{lesson.name}")
+    if name not in _JUDGES:
+        hint = did_you_mean(str(name), _JUDGES) or 'name it in quotes, as in `check("4.1", ...)`'
+        raise ArgumentError(f"there is no exercise {name!r}", hint=hint)
+    return _JUDGES[name]
+
+
+def _place(error: Exception) -> str:
+    """The last of the student's own lines on the way to an exception."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    return f"in {theirs[-1].name}, line {theirs[-1].lineno}: {theirs[-1].line}" if theirs else ""

@@ -1,0 +1,88 @@
+"""What many exercises ask: does this program compute that, and is this pass right?"""
+
+from collections.abc import Callable, Iterable, Sequence
+from textwrap import dedent, indent
+from typing import Any
+
+import numpy as np
+
+from explorer import ir
+from explorer.course.feedback import NotYet, require
+from explorer.driver.agreement import Tolerance
+from explorer.driver.compilation import as_module
+from explorer.driver.grading import check_pass
+from explorer.errors import ArgumentError
+from explorer.passes import to_anf
+from explorer.passes.base import Pass
+from explorer.runtime.values import equal, show
+
+_CLOSE = Tolerance(rtol=1e-4).close
+
+
+def floats(*shapes: tuple[int, ...], seed: int = 0) -> tuple[Any, ...]:
+    """One `f32` array of each shape."""
+    generator = np.random.default_rng(seed)
+    return tuple(generator.standard_normal(shape, np.float32) for shape in shapes)
+
+
+def labelled(**parts: object) -> str:
+    """Evidence in several parts, each under its name."""
+    texts = {name: indent(dedent(str(part)).strip("\n"), "    ") for name, part in parts.items()}
+    return "\n".join(f"{name.replace('_', ' ')}:\n{text}" for name, text in texts.items())
+
+
+def program(answer: Any) -> ir.Module:
+    require(isinstance(answer, str | ir.Module), "The answer is a program, as text or a `Module`.")
+    return as_module(answer)
+
+
+def operators(node: Any) -> list[str]:
+    """The name of the operator in each call under a node."""
+    return [name for each in ir.post_order(node) if (name := ir.op_name(each))]
+
+
+def computes(
+    function: Callable[..., Any],
+    reference: Callable[..., Any],
+    cases: Iterable[Sequence[Any]],
+    hint: str = "",
+) -> None:
+    """The function gives what the reference does, within rounding, for each list of arguments."""
+    for args in cases:
+        expected = reference(*args)
+        inputs = "\n".join(show(arg, 200) for arg in args)
+        try:
+            actual = function(*args)
+        except ArgumentError as error:
+            message = f"It refuses arguments that it should take: {error.message}."
+            raise NotYet(message, hint) from error
+        evidence = labelled(arguments=inputs, expected=show(expected, 300), yours=show(actual, 300))
+        require(equal(expected, actual, _CLOSE), "It gives another result.", hint, evidence)
+
+
+def a_pass(answer: Any) -> Pass:
+    hint = "keep the decorator, such as `@ex.rewrite`, above your function"
+    require(isinstance(answer, Pass), "The answer is a pass.", hint)
+    return answer
+
+
+def applied(step: Pass, source: str) -> ir.Module:
+    return step(to_anf(as_module(dedent(source))))
+
+
+def makes(
+    step: Pass, source: str, wanted: Callable[[ir.Module], object], message: str, hint: str = ""
+) -> None:
+    """What the pass makes of this program is as wanted."""
+    after = applied(step, source)
+    require(wanted(after), message, hint, labelled(given=source, your_pass_makes=after))
+
+
+def preserves_meaning(step: Pass, programs: Iterable[str], hint: str = "") -> int:
+    """The pass breaks none of these programs. Gives the number of runs that say so."""
+    report = check_pass(step, [dedent(source) for source in programs])
+    if report.fault is not None:
+        message = f"Your pass breaks a program: {report.fault.problem}."
+        raise NotYet(message, hint, str(report.fault))
+    require(report.ok, "Your pass changed none of the programs that it was given.")
+    return report.runs

@@ -1,0 +1,1 @@
+"""The judges of the exercises, in one module for each lesson."""
