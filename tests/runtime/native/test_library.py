@@ -163,3 +163,20 @@ def test_a_callable_owns_its_code_and_nothing_else_does():
     del kernel
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_large_loop_is_shared_among_no_more_threads_than_were_asked_for(threads):
+    source = """
+@kernel
+@attrs(loops_checked=True)
+def who(A: u32[n]):
+    for i in parallel(n):
+        A.flat[i] = call_extern("PyThread_get_thread_ident", returns=u32)
+"""
+    who, seen = Library(code_of(source), threads).kernel("who"), set()
+    deadline = time.monotonic() + 20
+    while len(seen) < threads and time.monotonic() < deadline:
+        who(idents := np.zeros(2_000_000, np.uint32))
+        seen.update(np.unique(idents).tolist())
+    assert len(seen) == threads
