@@ -64,6 +64,13 @@ def read_constant(syntax: Syntax, node: ast.expr, dtype: str, at: ast.AST) -> ir
     return ir.Constant(array, spans=syntax.spans(at))
 
 
+def index_array(node: ast.expr) -> ast.expr:
+    """As an index, `[0, 2]` means `i64([0, 2])`."""
+    if not (isinstance(node, ast.List) and is_literal_data(node) and default_dtype(node) == "i64"):
+        return node
+    return ast.copy_location(ast.Call(ast.copy_location(ast.Name("i64"), node), [node], []), node)
+
+
 def default_dtype(node: ast.expr) -> str:
     """The dtype of `np.array([...])`: that of its widest literal."""
     found = {type(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant)}

@@ -12,7 +12,7 @@ from explorer import ir, limits
 from explorer.analysis.typing import surface
 from explorer.errors import DiagnosticError, did_you_mean
 from explorer.frontend.annotations import TypeReader, dtype_named
-from explorer.frontend.constants import default_dtype, is_literal_data, read_constant
+from explorer.frontend.constants import default_dtype, index_array, is_literal_data, read_constant
 from explorer.frontend.linking import Globals
 from explorer.frontend.syntax import Syntax, dotted, items, number, too_deep
 from explorer.ir.printer.expressions import INFIX
@@ -45,6 +45,7 @@ _INSTEAD = {
     "dot": "write `a @ b`",
     "square": "write `x * x`",
     "flatten": "write `x.reshape(-1)`",
+    "stack": "write `concatenate((a[None], b[None]))`",
     "ravel": "write `x.reshape(-1)`",
     "range": "`range` is for `for` loops; a tensor of numbers is `arange(n)`",
     "enumerate": "loop over `range(n)`, and index",
@@ -349,8 +350,11 @@ class ExpressionReader:
                 spread = param is signature.params[0] and not isinstance(
                     written, ast.Tuple | ast.List
                 )
+            elif _is_none(written):
+                hint = "use `minimum` or `maximum`" if signature.name == "clip" else None
+                self.fail(written, f"`{signature.name}` needs a value for `{param.name}`", hint)
             else:
-                operands.append(written)
+                operands.append(index_array(written) if param.name == "indices" else written)
         values = self.in_order([self.shared(operands[0])] if spread else operands)
         return self.apply(
             signature.name, [surface.Spread(values[0])] if spread else values, node, **attrs

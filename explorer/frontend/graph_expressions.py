@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from explorer import ir
 from explorer.analysis.typing import surface
 from explorer.frontend.annotations import record_keys
+from explorer.frontend.constants import index_array
 from explorer.frontend.expressions import ExpressionReader, Scope
 from explorer.frontend.linking import Globals
 from explorer.frontend.syntax import Syntax, dotted, number
@@ -91,7 +92,7 @@ class GraphExpressionReader(ExpressionReader):
             case ast.Subscript(whole, index):
                 parts = index.elts if isinstance(index, ast.Tuple) else [index]
                 computed = [part for part in parts if self.plain_item(part) is NotImplemented]
-                value, *indices = self.in_order([whole, *computed])
+                value, *indices = self.in_order([whole, *map(index_array, computed)])
                 found = dict(zip(computed, indices, strict=True))
                 items = [found[part] if part in found else self.item(part) for part in parts]
                 return surface.Subscript(value, tuple(items), spans=spans)
@@ -180,6 +181,9 @@ class GraphExpressionReader(ExpressionReader):
         value, target = written["value"], written["type"]
         assert not isinstance(value, list) and not isinstance(target, list)
         operand = self.expr(value)
+        packed = ir.op_name(operand) in ("call_packed", "call_pure_packed")
+        if packed and isinstance(operand, ir.Call) and "returns" not in operand.attrs:
+            self.fail(value, "with no `returns=`, this call gives nothing", "add `returns=Any`")
         type, dims = self.type_binding_dims(target)
         readable = {ir.dims.as_var(dim) for dim, _, _ in readable_dims(type)}
         for dim in dims:

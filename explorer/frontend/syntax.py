@@ -87,7 +87,11 @@ class Syntax:
         column = max((error.offset or 1) - 1, 0)
         end = (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else 0
         message = re.sub(r"line (\d+)", lambda m: f"line {int(m[1]) + self._offset}", error.msg)
-        if "too many" in message:
+        if "func.func" in self.source.text:
+            hint = (
+                "this looks like MLIR: read it with `ex.from_stablehlo`, or `%%explore --stablehlo`"
+            )
+        elif "too many" in message:
             hint = "name some of the parts, or move them into a function"
         elif isinstance(error, IndentationError):
             hint = "indent each block by the same four spaces"

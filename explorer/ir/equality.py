@@ -5,6 +5,7 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
+from explorer.errors import DiagnosticError
 from explorer.ir import dims
 from explorer.ir.graph import Function
 from explorer.ir.loops import Kernel, Prototype
@@ -130,6 +131,8 @@ def _modules(a: Module, b: Module) -> None:
 
 @deep_recursion()
 def _first_difference(a: Any, b: Any) -> _Different | None:
+    if isinstance(a, str) or isinstance(b, str):
+        raise DiagnosticError("text has no structure to compare", hint="read it with `ex.parse`")
     try:
         _Comparison().compare(a, b)
     except _Different as difference:

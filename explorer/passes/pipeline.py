@@ -160,6 +160,8 @@ class Pipeline:
         selected: set[str] = set()
         for name in names:
             found = {e.name for e in self.entries if name in (e.name, f"{e.name}.1", e.step.name)}
+            if isinstance(name, list | tuple | set):
+                raise PipelineError("give the names one by one", hint="write `without(*names)`")
             if not found:
                 hint = did_you_mean(str(name), self.names) or f"its passes: {', '.join(self.names)}"
                 raise PipelineError(f"the pipeline has no pass `{name}`", hint=hint)

@@ -219,6 +219,10 @@ def main(x: f32[n]):
     y: Any = x * 2
     return y
 """, (V,), V * 2),
+    "a list of indices": ("""
+def main(x: f32[m, 3]):
+    return x[:, [0, 2]], take(x, [1])
+""", (X,), (X[:, [0, 2]], X[[1]])),
     "vectors": ("""
 @kernel
 def twice(A: f32[n], B: f32[n]):
