@@ -6,7 +6,6 @@ tape.py      `gradient`
 kernels.py   kernels, with vectors and masks
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from explorer import ir
@@ -18,14 +17,8 @@ from explorer.runtime.abi import read_abi
 from explorer.runtime.allocator import Allocator
 from explorer.runtime.exports import Exports
 from explorer.runtime.invoker import FunctionInvoker
+from explorer.runtime.module import Export
 from explorer.runtime.variant_list import VariantList
-
-
-@dataclass(frozen=True)
-class _Export:
-    name: str
-    reflection: Mapping[str, str]
-    doc: str
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,7 @@ class _Context:
 
     interpreter: Interpreter
 
-    def invoke(self, function: _Export, arguments: VariantList, results: VariantList) -> None:
+    def invoke(self, function: Export, arguments: VariantList, results: VariantList) -> None:
         abi = read_abi(function.reflection)
         assert abi is not None
         abi.serve(lambda values: self.interpreter.run(function.name, values), arguments, results)
@@ -50,7 +43,7 @@ def interpret(
 ) -> Interpreted:
     """Run a typed module as it stands. `memory` limits the bytes of its explicit allocations."""
     context = _Context(Interpreter(module, call_depth, Allocator(memory)))
-    exports = [_Export(name, reflection(module, name), module[name].doc) for name in module.exports]
+    exports = [Export(name, reflection(module, name), module[name].doc) for name in module.exports]
     return Interpreted(module.entry, {f.name: FunctionInvoker(context, None, f) for f in exports})
 
 

@@ -77,7 +77,7 @@ def _ref_write(site: Site, cell: Ref, value: Value) -> Value:
 
 @_builtin
 def _print(site: Site, *values: Value) -> Value:
-    print_values(tape.untraced(values), site.attr("format"))
+    print_values(values, site.attr("format"))
     return ()
 
 

@@ -8,6 +8,7 @@ first, and so a loop takes no space.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -28,8 +29,9 @@ from explorer.interpreter.environment import (
 )
 from explorer.interpreter.kernels import Kernels
 from explorer.runtime.allocator import Allocator
+from explorer.runtime.blame import users_place
 from explorer.runtime.values import Closure, Value, Variant, make_tuple, show
-from explorer.source import Spans
+from explorer.source import Span
 
 
 class Step(NamedTuple):
@@ -76,7 +78,7 @@ class FunctionValue(Closure):
         return Frame(self.interpreter.body_of(function), env, is_call=True)
 
     def apply(self, args: Sequence[Value]) -> Value:
-        return self.interpreter.finish(self.enter(args))
+        return tape.released(self.interpreter.finish(self.enter(args)), args)
 
 
 class Interpreter:
@@ -93,7 +95,7 @@ class Interpreter:
     def run(self, name: str, args: Sequence[Value]) -> Value:
         """Call a top-level function or kernel."""
         try:
-            return tape.untraced(self.global_value(name).apply(args))
+            return self.global_value(name).apply(args)
         except RecursionError:
             hint = "is there a recursion that never ends?"
             raise RunError("the calls are nested too deeply", hint=hint) from None
@@ -112,7 +114,7 @@ class Interpreter:
         """Run a call to its end."""
         frame.depth = 1
         waiting: list[Frame] = []
-        step = None
+        step = last_call = None
         try:
             with np.errstate(all="ignore"):  # integers wrap, and floats overflow to infinity
                 while True:
@@ -122,6 +124,7 @@ class Interpreter:
                         if type(value) is Frame:
                             if not step.is_tail:
                                 waiting.append(frame)
+                            last_call = step if value.is_call else last_call
                             frame = self._entered(value, frame, waiting)
                             continue
                     else:
@@ -135,11 +138,12 @@ class Interpreter:
                         frame.env.pop(var, None)
                     frame.position += 1
         except ExplorerError as error:
-            error.locate(_place_of(step))
+            error.locate(_place_of(step, last_call, waiting))
             raise
         except (MemoryError, TypeError, ValueError, LookupError, AttributeError) as cause:
             # Types rule out all but the first, unless an `Any` was called with wrong arguments.
-            raise RunError(f"this step failed: {cause!r:.200}", _place_of(step)) from cause
+            place = _place_of(step, last_call, waiting)
+            raise RunError(f"this step failed: {cause!r:.200}", place) from cause
         finally:
             waiting.clear()  # a traceback would keep every frame alive
 
@@ -257,8 +261,11 @@ class Interpreter:
         return lambda env: tape.apply_operator(name, values(env), attrs(env))
 
 
-def _place_of(step: Step | None) -> Spans:
-    return (step.binding.value.spans or step.binding.spans) if step else ()
+def _place_of(failed: Step | None, last_call: Step | None, waiting: list[Frame]) -> Span | None:
+    """The last call counts as a caller too: if it was a tail call, no frame waits on it."""
+    callers = (frame.body.steps[frame.position] for frame in reversed(waiting))
+    bindings = (step.binding for step in chain((failed, last_call), callers) if step)
+    return users_place(binding.value.spans or binding.spans for binding in bindings)
 
 
 def _is_whole_number(atom: ir.Expr) -> bool:

@@ -23,9 +23,12 @@ from explorer.runtime.values import (
     Closure,
     Nested,
     Record,
+    Ref,
     Value,
     Variant,
     each,
+    parts,
+    show,
     unwind,
 )
 
@@ -51,6 +54,9 @@ class Traced:
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.value.dtype)
+
+    def __str__(self) -> str:
+        return show(self.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +108,24 @@ def _current(tensor: Value) -> Value:
     return tensor
 
 
+def _change_all(root: Value, change: Callable[[Value], Value]) -> Value:
+    """Like `_map_tensors`, and the content of each ref that `root` leads to is changed too."""
+    waiting, seen, cells = [root], set(), []
+    while waiting:
+        if (inner := parts(value := waiting.pop())) and id(value) not in seen:
+            seen.add(id(value))
+            waiting += inner
+            cells += [value] if isinstance(value, Ref) else []
+    for cell in cells:
+        cell.value = _map_tensors(cell.value, change)
+    return _map_tensors(root, change)
+
+
+def released(result: Value, args: Sequence[Value]) -> Value:
+    """A call's result, with nothing left of finished tapes in it, or in the refs it was given."""
+    return _change_all((result, *args), _current)[0] if _tapes else result
+
+
 def constants(args: Sequence[Value], callee: str) -> list[Value]:
     """The arguments for a callee that has no gradient, so that none of them may need one."""
 
@@ -111,7 +135,7 @@ def constants(args: Sequence[Value], callee: str) -> list[Value]:
             raise DiagnosticError(f"`gradient` cannot pass through {callee}", hint=hint)
         return tensor
 
-    return list(_map_tensors(tuple(args), checked) if _tapes else args)
+    return list(_change_all(tuple(args), checked) if _tapes else args)
 
 
 def _without(tape: Tape, tensor: Value) -> Value:
@@ -154,15 +178,15 @@ def _way_back(
     It gives a tuple of adjoints; the list says which operands they belong to.
     """
     *operands, result, adjoint = params = [ir.Var("", type) for type in (*types, types[-1])]
-    builder, parts = ir.BlockBuilder(), {}
+    builder, given = ir.BlockBuilder(), {}
     if rule := ops.operator(name).gradient:
         call = ir.Call(ir.Op(name), tuple(operands), attrs, type=result.type)
         adjoints = enumerate(rule(builder, call, result, adjoint))
-        parts = {at: part for at, part in adjoints if part is not None and wanted[at]}
+        given = {at: part for at, part in adjoints if part is not None and wanted[at]}
     elif name == "copy_tensor":
-        parts = {0: adjoint}
-    function = ir.function("", params, builder.finish(ir.make_tuple(parts.values())))
-    return ir.to_normal_form(function), list(parts)
+        given = {0: adjoint}
+    function = ir.function("", params, builder.finish(ir.make_tuple(given.values())))
+    return ir.to_normal_form(function), list(given)
 
 
 @dataclass(frozen=True)
@@ -196,7 +220,7 @@ class Gradient(Closure):
         finally:
             tape.is_recording = False
             tape.entries.clear()
-        return value, _map_tensors(inputs, adjoint_of)
+        return released((value, _map_tensors(inputs, adjoint_of)), args)
 
     def _go_back(self, tape: Tape, adjoints: dict[Traced, Value]) -> None:
         for entry in reversed(tape.entries):
@@ -207,8 +231,8 @@ class Gradient(Closure):
             wanted = tuple(a is not b for a, b in zip(values, entry.args, strict=False))
             types = tuple(map(_type_of, values))
             rule, positions = _way_back(entry.name, entry.attrs, types, wanted)
-            parts = self.closure_of(rule).apply([*values, adjoint])
-            for position, part in zip(positions, parts, strict=True):
+            given = self.closure_of(rule).apply([*values, adjoint])
+            for position, part in zip(positions, given, strict=True):
                 _accumulate(adjoints, entry.args[position], part)
 
 

@@ -34,7 +34,8 @@ def _outline(value: Any) -> Any:
 
 def _size(dim: ir.Dim | None, sizes: Sizes) -> int:
     size = None if dim is None else ir.dims.substitute(dim, lambda var: sizes.get(var, UNKNOWN))
-    return size if isinstance(size, int) else UNKNOWN
+    # Python's integers do not wrap, so a run of squarings would outgrow the machine.
+    return size if isinstance(size, int) and abs(size) < 2**63 else UNKNOWN
 
 
 def _learn(type: ir.Type | None, given: Any, sizes: Sizes) -> None:

@@ -152,3 +152,19 @@ def test_estimated_work_follows_the_sizes_of_the_arguments():
 def test_a_function_shows_its_docstring():
     program = ex.interpret('def main(n: i64):\n    """Counts on."""\n    return n + 1\n')
     assert program["main"].__doc__.endswith("Counts on.")
+
+
+def test_estimating_work_does_not_follow_numbers_past_i64():
+    module = ex.parse("def main(x: i64):\n" + "    x = x * x + 1\n" * 60 + "    return x\n")
+    assert estimated_work(module, [3]) == 0
+
+
+@pytest.mark.parametrize(
+    "use", ["return hd(xs)", "return hd(xs) + 1", "return 1 + hd(map(hd, Cons(xs, Nil())))"]
+)
+def test_a_failure_in_the_prelude_shows_the_line_that_called_it(use):
+    source = f"def main(xs: List[f32]):\n    n = length(xs)\n    {use}\n"
+    for program in (ex.interpret(source), ex.compile(source, ex.default_pipeline().only())):
+        with pytest.raises(ex.RunError, match="an empty list has no head") as caught:
+            program([])
+        assert (caught.value.span.source.name, caught.value.line) == ("", 3)

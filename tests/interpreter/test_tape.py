@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import explorer as ex
+from explorer.runtime.values import Ref
 
 
 def test_a_gradient_sums_over_broadcasts_and_is_zero_for_unused_inputs():
@@ -90,3 +91,22 @@ def main(x: f32[2]):
 """
     with pytest.raises(ex.DiagnosticError, match="gradient"):
         ex.interpret(source)([1, 2])
+
+
+def test_a_value_that_outlives_its_tape_leaves_as_a_plain_one(capsys):
+    program = ex.interpret("""
+def main(x: f32, given: Ref[f32]):
+    cell = ref(0.0)
+    def f(y: f32):
+        cell.value = y * 2
+        given.value = y * 3
+        print(cell)
+        return y * y
+    gradient(f)(x)
+    kept = cell.value
+    return cell, lambda: kept
+""")
+    cell, closure = program(1.0, given := Ref(np.float32(0)))
+    values = [cell.value, closure(), given.value]
+    assert values == [2, 2, 3] and {type(value) for value in values} == {np.float32}
+    assert capsys.readouterr().out == "ref(2.0)\n"

@@ -1,15 +1,23 @@
 from explorer import ir
 from explorer.errors import DiagnosticError
+from explorer.ir.naming import is_temporary
 from explorer.passes.base import module_pass
-from explorer.passes.graph._differentiate.closing import Definitions, holds, untraceable
-from explorer.passes.graph._differentiate.flatten import flatten, is_temporary
+from explorer.passes.graph._differentiate.closing import (
+    Definitions,
+    Untraceable,
+    gradients_in,
+    holds,
+    untraceable,
+)
+from explorer.passes.graph._differentiate.flatten import flatten
 from explorer.passes.graph._differentiate.replay import taped_gradient
+from explorer.passes.graph._differentiate.specialise import specialised
 from explorer.passes.graph._differentiate.sweep import (
     straight_line_activity,
     straight_line_gradient,
 )
 from explorer.passes.graph._differentiate.tape import TapedGlobals
-from explorer.passes.remarks import remark
+from explorer.passes.remarks import collecting, record, remark
 from explorer.passes.settle import settle
 
 
@@ -46,33 +54,49 @@ def differentiate(module: ir.Module) -> ir.Module:
 
     Straight-line code needs nothing else. With branches, loops or data, the program records a
     closure on a tape for each straight line that it runs, and then calls them, last first.
+
+    A function such as `train(loss, w)`, which takes the gradient of its argument, is first opened
+    in each of its callers, where `loss` is known.
     """
+    while True:
+        try:
+            with collecting() as remarks:
+                expanded = _expand_all(module)
+        except Untraceable as error:
+            if (opened := specialised(module, error.home)) is None:
+                raise DiagnosticError(error.message, error.span, error.hint) from None
+            module = settle(opened, module, trusted=True)
+        else:
+            record(remarks)
+            return expanded
+
+
+def _expand_all(module: ir.Module) -> ir.Module:
     globals = TapedGlobals(module)
     # The innermost gradients go first. What they become is ordinary code to those around them.
     before = module
-    while waiting := [f for f in module.definitions if _gradients(f)]:
+    while waiting := [f for f in module.definitions if gradients_in(f)]:
         module = before = globals.module = settle(module, before, trusted=True)
         expansion = _Expansion(module, globals)
         definitions: list[ir.Definition] = []
         for definition in module.definitions:
-            if isinstance(definition, ir.Function) and _gradients(definition):
-                definition = expansion.rewrite(definition)
-                definitions += [*globals.finish(), *expansion.made]
+            if isinstance(definition, ir.Function) and gradients_in(definition):
+                try:
+                    definition = expansion.rewrite(definition)
+                    definitions += [*globals.finish(), *expansion.made]
+                except Untraceable as error:
+                    error.home = definition.name
+                    raise
                 expansion.made = []
             definitions.append(definition)
         if (new := module.with_definitions(definitions)) is module:
             raise DiagnosticError(
                 "this takes the gradient of a function that needs that same gradient",
-                _gradients(waiting[0])[0].spans,
+                gradients_in(waiting[0])[0].spans,
                 "its derivatives would never end: take the gradient outside the recursion",
             )
         module = ir.evolve(new, data=tuple(globals.duals.data.values()))
     return module
-
-
-@ir.memoized
-def _gradients(root: ir.Node) -> list[ir.Node]:
-    return [node for node in ir.post_order(root) if ir.op_name(node) == "gradient"]
 
 
 class _Expansion:
@@ -95,7 +119,7 @@ class _Expansion:
             assert isinstance(call, ir.Call)
             closed = definitions.close(call)
             reached = ir.reachable(self.module, ir.referenced_globals(closed))
-            if _gradients(closed) or any(_gradients(self.module[name]) for name in reached):
+            if gradients_in(closed) or any(gradients_in(self.module[name]) for name in reached):
                 return None
             origin = definitions.origin(call.args[0])
             if isinstance(origin, ir.GlobalVar) and (name := self._top_level(origin.name, call)):

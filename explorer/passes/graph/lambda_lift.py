@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 from explorer import ir
 from explorer.analysis.effects import effects_in
-from explorer.ir.traversal import attr_dims
 from explorer.ir.types import type_dims
 from explorer.passes.base import module_pass
+from explorer.passes.graph._shape_arithmetic import ShapeArithmetic, with_known_fields
 from explorer.passes.remarks import remark
 
 # A function that captures more than this is passed to its callers as one closure. Otherwise a
@@ -38,6 +38,8 @@ def lambda_lift(module: ir.Module) -> ir.Module:
     definitions: list[ir.Definition] = []
     for definition in module.definitions:
         if isinstance(definition, ir.Function):
+            if any(isinstance(b.value, ir.Function) for b in ir.all_bindings(definition)):
+                definition = with_known_fields(definition, module)
             lifter = _Lifter(definition, module, names)
             definition = lifter.function(definition, captured=())
             definitions += lifter.lifted
@@ -50,17 +52,17 @@ class _Lifter:
 
     def __init__(self, top: ir.Function, module: ir.Module, names: ir.NameSupply) -> None:
         self.top, self.module = top, module
-        bindings = list(ir.all_bindings(top))
+        bindings = ir.all_bindings(top)
         self.functions = {b.var: b.value for b in bindings if isinstance(b.value, ir.Function)}
         self.globals = {
             var: ir.GlobalVar(names.fresh(f"_{top.name.lstrip('_')}_{var.name.strip('_') or 'fn'}"))
             for var in self.functions
         }
-        self.sizes = _known_sizes(bindings) if self.functions else {}
-        self.recomputed: dict[ir.Var, list[ir.Var]] = {}
+        self.recomputed: dict[ir.Var, list[ir.Binding]] = {}
         self.captures: dict[ir.Var, list[ir.Var]] = {}
         self.lifted: list[ir.Function] = []
         if self.functions:
+            self.arithmetic = ShapeArithmetic(top, module)
             self._find_captures(top, frozenset())
 
     def _find_captures(self, node: ir.Node, enclosing: frozenset[ir.Var]) -> None:
@@ -73,6 +75,8 @@ class _Lifter:
                 if free is not node.var:
                     theirs = self.captures.get(free, [free])
                     needed += theirs if len(theirs) <= MOST_PASSED or free in enclosing else [free]
+            recomputed = {step.var for step in self.recomputed[node.var]}
+            needed = [var for var in needed if var not in recomputed]
             # A dimension comes before the types that mention it.
             dimensions = [dim for var in (*needed, node.var) for dim in type_dims(var.type)]
             self.captures[node.var] = list(dict.fromkeys(dimensions + needed))
@@ -80,24 +84,12 @@ class _Lifter:
             self._find_captures(child, enclosing)
 
     def _free_vars(self, var: ir.Var) -> list[ir.Var]:
-        """A parameter hides that `k` is `n + 1`. Where types depend on knowing that, the function
-        takes `n` and works out `k` again."""
+        """What the function uses, once it works out its own shapes: see `_shape_arithmetic`."""
         function = self.functions[var]
-        free = ir.free_vars(function)
-        known = [each for each in free if each in self.sizes]
-        self.recomputed[var] = known = known if known and self._computes_shapes(function) else []
-        sources = [source for each in known for source in ir.dims.variables(self.sizes[each])]
-        return [each for each in (*free, *sources) if each not in known]
-
-    def _computes_shapes(self, function: ir.Function) -> bool:
-        for node in ir.post_order(function):
-            if isinstance(node, ir.Call) and any(
-                dim in self.sizes for dim in attr_dims(tuple(node.attrs.values()))
-            ):
-                return True
-            if isinstance(node, ir.GlobalVar) and _takes_a_dimension(self.module[node.name]):
-                return True
-        return False
+        steps = self.arithmetic.behind(function)
+        inside = set(ir.bound_vars(function)) if steps else ()
+        self.recomputed[var] = [step for step in steps if step.var not in inside]
+        return ir.free_vars([*self.recomputed[var], function])
 
     def function(self, function: ir.Function, captured: Sequence[ir.Var]) -> ir.Function:
         """The function without its local ones, which are lifted."""
@@ -133,7 +125,7 @@ class _Lifter:
         function = self.function(function, captures)
         outer = [f for f in ir.free_vars(function) if f in self.functions and f not in captures]
         prologue = [
-            *(ir.Binding(size, ir.from_dim(self.sizes[size])) for size in self.recomputed[var]),
+            *self.recomputed[var],
             *(ir.Binding(other, self._closure(other)) for other in outer),
         ]
         assert isinstance(var.type, ir.FuncType)
@@ -165,39 +157,3 @@ class _Lifter:
             return () if isinstance(node, ir.Dataflow) and not node.bindings else None
 
         return ir.transform(function, drop)
-
-
-def _known_sizes(bindings: list[ir.Binding]) -> dict[ir.Var, ir.Dim]:
-    """The `i64` variables that are plain arithmetic, which types see through."""
-    sizes: dict[ir.Var, ir.Dim] = {}
-
-    def lookup(var: ir.Var) -> ir.Dim:
-        return sizes[var] if var in sizes else ir.dims.of(var)
-
-    for binding in bindings:
-        size = ir.to_dim(binding.value, lookup)
-        if size is not None and _is_small(size):
-            sizes[binding.var] = size
-    return sizes
-
-
-def _is_small(size: ir.Dim, budget: int = 8) -> bool:
-    """Arithmetic that is no shape, such as a long run of squarings, would grow without bound."""
-    terms = ir.dims.terms(size)
-    return len(terms) <= budget and all(
-        abs(coefficient) < 2**63
-        and len(monomial) <= budget
-        and all(
-            _is_small(operand, budget // 2)
-            for atom in monomial
-            if isinstance(atom, ir.dims.Apply)
-            for operand in (atom.left, atom.right)
-        )
-        for monomial, coefficient in terms.items()
-    )
-
-
-def _takes_a_dimension(definition: ir.Definition) -> bool:
-    params = definition.interface.params if isinstance(definition, ir.Kernel) else definition.params
-    types = (*(param.type for param in params), definition.result_type)
-    return any(dim in params for type in types for dim in type_dims(type))

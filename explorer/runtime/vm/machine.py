@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from explorer import limits
 from explorer.errors import ExplorerError, RunError
 from explorer.runtime.allocator import Allocator
+from explorer.runtime.blame import users_place
 from explorer.runtime.types import read_data
 from explorer.runtime.values import Closure, Value
 from explorer.runtime.vm.bytecode import CALLS, Bytecode, BytecodeFunction, is_arithmetic
@@ -87,6 +89,7 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
     stack = [] if stack is None else stack
     frame: Frame = [*args, *code.rest]
     block, position = code.entry, -1
+    last_call = block  # kept for errors, since a tail call leaves nothing on the stack
     try:
         while True:
             for _ in BLOCKS_PER_POLL:
@@ -108,7 +111,7 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
                 if exit == "return":
                     value = frame[block.operand]
                 elif exit == "call" or exit == "tail_call":
-                    code = block.callee
+                    code, last_call = block.callee, block
                     if exit == "call":
                         stack.append((block, frame))
                         if len(stack) >= code.depth_limit:
@@ -116,7 +119,7 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
                     frame, block = [*block.read_arguments(frame), *code.rest], code.entry
                     continue
                 elif type(closure := frame[block.operand]) is VmClosure:
-                    code = closure.code
+                    code, last_call = closure.code, block
                     if exit == "call_closure":
                         stack.append((block, frame))
                         if len(stack) >= code.depth_limit:
@@ -135,8 +138,9 @@ def execute(code: Code, args: Sequence[Value], stack: Stack | None = None) -> Va
                 block = block.then
             limits.poll()
     except Exception as error:
+        callers = [last_call, *(waiting for waiting, _ in reversed(stack))]
         stack.clear()  # the traceback would keep every frame's tensors alive
-        raise _located(error, block.function, block.end if position < 0 else position)  # noqa: B904
+        raise _located(error, block, block.end if position < 0 else position, callers)  # noqa: B904
 
 
 # Integers wrap and floats overflow without a word. Saying so takes longer than a small kernel.
@@ -150,14 +154,15 @@ def _too_deep(code: Code) -> RunError:
     )
 
 
-def _located(error: Exception, function: BytecodeFunction, position: int) -> Exception:
+def _located(error: Exception, block: Block, position: int, callers: list[Block]) -> Exception:
     """The error, with the source line of the instruction that was running."""
-    instruction = function.instructions[position]
+    instruction = block.function.instructions[position]
     if not isinstance(error, ExplorerError):
-        cause, name = error, function.name
+        cause, name = error, block.function.name
         error = RunError(f"`{instruction.opcode}` in `{name}` failed: {cause!r}")
         error.__cause__ = cause
-    return error.locate(instruction.spans)
+    calls = (caller.function.instructions[caller.end].spans for caller in callers)
+    return error.locate(users_place(chain([instruction.spans], calls)))
 
 
 class Machine:

@@ -479,3 +479,57 @@ def main(x: f64[3], k: i64):
     return gradient(f)(x, k)
 """
     assert_all_pipelines(text, [X, 2], (X**4, (4 * X**3, 0)))
+
+
+TRAIN = """
+def train(loss: Callable[[f64[n], f64], f64], w: f64[n], steps: i64):
+    for _ in range(steps):
+        w = w - 0.25 * gradient(lambda v: loss(v, 1.0))(w)[1][0]
+    return w
+
+def twice(loss: Callable[[f64[n], f64], f64], w: f64[n]):
+    return train(loss, train(loss, w, 1), 1)
+
+def square(w: f64[n], scale: f64) -> f64:
+    return sum(w * w) * scale
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("return twice(square, x)", X / 4),
+        ("return twice(square, x), train(lambda v, s: sum(v * x), x, 2)", (X / 4, X / 2)),
+        (
+            "def slope(f: Callable[[f64[3]], f64[3]]):\n"
+            "        return gradient(f)(x)[1][0]\n"
+            "    return slope(lambda v: v * v) + slope(lambda v: twice(square, v))",
+            2 * X + 0.25,
+        ),
+    ],
+)
+def test_the_gradient_of_a_parameter_is_taken_where_the_callers_know_it(body, expected):
+    text = f"{TRAIN}\ndef main(x: f64[3]):\n    {body}\n"
+    assert_close(ex.interpret(text)(X), expected)
+    check(text, [X], expected)
+
+
+def test_the_gradient_of_a_function_from_outside_the_program_is_refused():
+    main = "def main(f: Callable[[f64[3], f64], f64], x: f64[3]):\n    return twice(f, x)\n"
+    with pytest.raises(ex.DiagnosticError, match="cannot tell which function `f` is"):
+        differentiated(TRAIN + main)
+
+
+@pytest.mark.parametrize("step", ["k * k", "k // 3 + k % 7"])
+@pytest.mark.parametrize("start", ["n", "3"])
+def test_long_integer_arithmetic_is_not_multiplied_out(start, step):
+    steps = f"    k = {step}\n" * 60
+    text = f"""
+def _f(x: f64, n: i64):
+    k = {start}
+{steps}    return x * f64(k)
+
+def main(x: f64):
+    return gradient(_f)(x, 3)
+"""
+    assert_close(ex.interpret(differentiated(text))(2.0), ex.interpret(text)(2.0))

@@ -122,6 +122,53 @@ def main(x: f32[3]):
         [X],
         [2, 6, 12],
     ),
+    "a dimension that is read from a captured tuple": (
+        """
+def _ones(k: i64):
+    return ones((k,))
+
+def main(x: f32[n]):
+    sizes = ((n + 1, 2), 0)
+    longer = concatenate((x, ones((1,))))
+    def f(y: f32):
+        return longer + _ones(sizes[0][0]) * y
+    return f(2.0)
+""",
+        [X],
+        [3, 4, 5, 3],
+    ),
+    "a computed dimension that another function captures as a number": (
+        """
+def _ones(k: i64):
+    return ones((k,))
+
+def main(x: f32[n]):
+    k = n + 1
+    longer = concatenate((x, ones((1,))))
+    def count():
+        return f32(k)
+    def f():
+        return longer + _ones(k) * count()
+    return f()
+""",
+        [X],
+        [5, 6, 7, 5],
+    ),
+    "arithmetic that wraps, beside a computed dimension": (
+        """
+def _ones(k: i64):
+    return ones((k,), i64)
+
+def main(seed: i64, n: i64):
+    k = n + 1
+    drawn = seed * 6364136223846793005 % 5
+    def f():
+        return _ones(k) * drawn
+    return f()
+""",
+        [2, 1],
+        [(2 * 6364136223846793005 - 2**64) % 5] * 2,
+    ),
     "a name that is taken": (
         """
 def _main_f() -> i64:

@@ -14,8 +14,19 @@ def holds(type: ir.Type | None, kind: type[ir.Type] | tuple[type[ir.Type], ...])
     return type is not None and any(isinstance(part, kind) for part in walk_type(type))
 
 
-def untraceable(function: ir.Expr, where: ir.Node) -> DiagnosticError:
-    return DiagnosticError(
+@ir.memoized
+def gradients_in(root: ir.Node) -> list[ir.Node]:
+    return [node for node in ir.post_order(root) if ir.op_name(node) == "gradient"]
+
+
+class Untraceable(DiagnosticError):
+    """A gradient needs the source of a function that is only known at run time."""
+
+    home = ""  # the top-level function that takes the gradient
+
+
+def untraceable(function: ir.Expr, where: ir.Node) -> Untraceable:
+    return Untraceable(
         f"`gradient` cannot tell which function `{function}` is, so it cannot differentiate it",
         where.spans,
         "take the gradient where the function is defined, and pass `gradient(f)` around instead",

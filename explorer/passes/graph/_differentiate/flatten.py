@@ -6,6 +6,7 @@ This is not left to `inline`, because that pass is optional and a gradient's spe
 from typing import Any
 
 from explorer import ir
+from explorer.ir.naming import Renaming, is_temporary
 from explorer.ir.traversal import binders
 from explorer.limits import poll
 from explorer.passes.graph._differentiate.closing import holds
@@ -16,6 +17,7 @@ from explorer.passes.remarks import remark
 MAX_OPENED_BINDINGS = 20_000
 MAX_OPEN_CALLS = 100
 MAX_BLOCK_DEPTH = 24  # Python's parser reads at most 100 levels of indentation
+MAX_DIMENSION_WEIGHT = 64
 
 
 def flatten(function: ir.Function, module: ir.Module, names: ir.NameSupply) -> ir.Function:
@@ -26,10 +28,7 @@ def flatten(function: ir.Function, module: ir.Module, names: ir.NameSupply) -> i
     flat = _without_unused(_Flattener(module).visit(ir.clone(function)), set())
     variables = dict.fromkeys([*binders(flat), *ir.bound_vars(flat)])
     new = {v: names.fresh("" if is_temporary(v) else v.name) for v in variables if v.name != "_"}
-    rename = ir.Substitution()
-    for var in sorted(new, key=lambda var: var.type != ir.I64):  # other types mention these
-        rename.values[var] = ir.evolve(var, name=new[var], type=rename.type(var.type))
-    return rename(flat)
+    return Renaming(new)(flat)
 
 
 class _Flattener:
@@ -93,7 +92,7 @@ class _Flattener:
     def dim_of(self, value: ir.Expr) -> ir.Dim | None:
         dim = ir.to_dim(value, lambda var: self.arithmetic.get(var, ir.dims.of(var)))
         # Long arithmetic is no shape, and multiplying it out would take for ever.
-        return dim if dim is None or len(ir.dims.terms(dim)) <= 16 else None
+        return dim if dim is None or _weight(dim) <= MAX_DIMENSION_WEIGHT else None
 
     def definition(self, callee: ir.Expr) -> ir.Function | None:
         """The function to put in the place of a call."""
@@ -134,8 +133,17 @@ class _Flattener:
         return result
 
 
-def is_temporary(var: ir.Var) -> bool:
-    return not var.name or (var.name[0] == "t" and var.name[1:].isdigit())
+def _weight(dim: ir.Dim) -> int:
+    """Roughly how long a dimension is when it is written out."""
+    return sum(
+        1
+        + coefficient.bit_length() // 64 * MAX_DIMENSION_WEIGHT
+        + sum(
+            _weight(atom.left) + _weight(atom.right) if isinstance(atom, ir.dims.Apply) else 1
+            for atom in monomial
+        )
+        for monomial, coefficient in ir.dims.terms(dim).items()
+    )
 
 
 def _with_result_named(body: ir.Block, name: str) -> ir.Block:
