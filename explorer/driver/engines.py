@@ -9,11 +9,12 @@ from typing import Any
 from explorer import interpreter, ir
 from explorer.driver.back_end import BackEnd
 from explorer.driver.default_pipeline import default_pipeline
-from explorer.errors import RunError
-from explorer.limits import poll, stoppable
+from explorer.errors import ArgumentError, RunError
+from explorer.limits import ALLOCATION_BYTES, poll, stoppable
 from explorer.runtime import Executable
 from explorer.runtime.exports import Exports
 from explorer.runtime.printing import collect_prints
+from explorer.runtime.values import arrays_in
 
 # The most scalar steps of kernels that are worth interpreting: a fraction of a second.
 INTERPRETED_WORK = 30_000
@@ -52,6 +53,8 @@ def observe(
 
     A `RunError` is part of the answer.
     """
+    if any(array.nbytes > ALLOCATION_BYTES for arg in args for array in arrays_in(arg)):
+        raise ArgumentError(f"an input is larger than the limit of {ALLOCATION_BYTES:,} bytes")
     arguments = tuple(copy.deepcopy(arg) for arg in args)
     facts: dict[str, Any] = {}
     start = time.perf_counter()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from explorer import dtypes, ir
 from explorer.errors import did_you_mean
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, items, number
+from explorer.frontend.syntax import Syntax, dotted, items, whole_number
 from explorer.ir import dims
 from explorer.ops.intrinsics import MAX_LANES
 
@@ -140,7 +140,7 @@ class TypeReader:
 
     def dim(self, node: ast.expr) -> ir.Dim:
         node = self._unquoted(node)
-        if type(value := number(node)) is int:
+        if (value := whole_number(node)) is not None:
             return value
         result: ir.Dim | None = None
         match node:

@@ -145,7 +145,7 @@ def too_deep(where: Spans = ()) -> DiagnosticError:
 def dotted(node: ast.AST) -> str:
     """`a.b.c` as a string, or "" if `node` is anything but such a name."""
     parts = []
-    while isinstance(node, ast.Attribute):
+    while isinstance(node, ast.Attribute) and len(parts) < 8:
         parts.append(node.attr)
         node = node.value
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
@@ -161,6 +161,16 @@ def number(node: ast.AST) -> bool | int | float | None:
         ) if not isinstance(value, bool):
             return -value if isinstance(sign, ast.USub) else value
     return None
+
+
+def whole_number(node: ast.AST) -> int | None:
+    """The value of a literal such as `784`, `10**6` or `1 << 20`, for use as a size."""
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift)):
+        return value if type(value := number(node)) is int else None
+    base, count = whole_number(node.left), whole_number(node.right)
+    if base is None or count is None or not (0 <= count < 64 and abs(base) < 2**63):
+        return None
+    return int(base**count) if isinstance(node.op, ast.Pow) else base << count
 
 
 def items(node: ast.expr) -> list[ast.expr]:

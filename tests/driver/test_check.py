@@ -81,6 +81,13 @@ def test_a_failing_program_blames_no_pass():
     assert "no pass was checked" in str(report)
 
 
+def test_a_huge_view_is_refused_before_it_is_copied():
+    with pytest.raises(ex.ArgumentError, match="limit"):
+        ex.trace("def main(x: f32[m, n]): return x").check(
+            np.broadcast_to(np.float32(1), (10**6, 10**6))
+        )
+
+
 def test_seeded_inputs_are_small_distinct_and_repeatable():
     module = ex.parse('def main(k: i64, x: f32[m, n, k], p: {"a": List[i32], "b": Nat}): pass')
     k, x, p = seeded_inputs(module)

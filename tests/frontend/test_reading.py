@@ -223,6 +223,11 @@ def main(x: f32[n]):
 def main(x: f32[m, 3]):
     return x[:, [0, 2]], take(x, [1])
 """, (X,), (X[:, [0, 2]], X[[1]])),
+    "powers as sizes": ("""
+def main(x: f32[2**1, 3]):
+    size = 1 << 2
+    return sum(ones((10**2, size)))
+""", (X,), 400),
     "vectors": ("""
 @kernel
 def twice(A: f32[n], B: f32[n]):

@@ -22,6 +22,7 @@ from explorer.source import Spans
 
 N = TypeVar("N", bound=ir.Node)
 _LARGEST_POLYNOMIAL = 64
+_ARITHMETIC = {*dims.OPERATIONS, "negative", "power", "left_shift"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,11 +162,17 @@ class Inference:
                 inner = whole.fields[expr.index]
             return None if inner is None else self.arithmetic(inner)
         name = ir.op_name(expr) or ""
-        if not isinstance(expr, ir.Call) or (name != "negative" and name not in dims.OPERATIONS):
+        if not isinstance(expr, ir.Call) or name not in _ARITHMETIC:
             return None
         operands = [dim for arg in expr.args if (dim := self.arithmetic(arg)) is not None]
         if len(operands) < len(expr.args):
             return None
+        if name in ("power", "left_shift"):  # as in `10**6`
+            base, count = operands
+            if not (isinstance(base, int) and isinstance(count, int) and 0 <= count < 64):
+                return None
+            value: int = base**count if name == "power" else base << count
+            return value if abs(value) < 2**63 else None
         return -operands[0] if name == "negative" else dims.OPERATIONS[name](*operands)
 
     def dim_for(self, var: ir.Var) -> ir.Dim | None:
