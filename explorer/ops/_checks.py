@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer import dtypes, limits
+from explorer import dtypes, ir, limits
 from explorer.errors import DiagnosticError, RunError
 from explorer.ir import (
     ANY,
@@ -73,15 +73,25 @@ def check_dtype(name: str, dtype: str, allowed: Sequence[str]) -> None:
     raise DiagnosticError(f"{spelled(name)} needs {needs}, but this is {dtype}", hint=hint)
 
 
-def same_dtype(name: str, found: Sequence[str]) -> str:
-    for other in found:
+def same_dtype(name: str, values: Sequence[Expr], found: Sequence[str]) -> str:
+    """`found` are the dtypes of `values`."""
+    for position, other in enumerate(found):
         if other != found[0]:
-            wider = max(found[0], other, key=dtypes.ALL.index)
-            raise DiagnosticError(
-                f"{spelled(name)} cannot mix {found[0]} and {other}",
-                hint=f"cast one to the other's dtype, as in `{wider}(x)`",
-            )
+            hint = _cast_hint({other: values[position], found[0]: values[0]})
+            raise DiagnosticError(f"{spelled(name)} cannot mix {found[0]} and {other}", hint=hint)
     return found[0]
+
+
+def _cast_hint(operands: dict[str, Expr]) -> str:
+    """Suggest casting an integer rather than a float, and a scalar rather than a tensor."""
+    source, target = sorted(
+        operands, key=lambda dtype: (dtype in dtypes.FLOATS, not ir.is_scalar(operands[dtype].type))
+    )
+    value = operands[source]
+    if isinstance(value, ir.Constant) and value.name:
+        return f"convert the array first: `{value.name}.astype(np.{dtypes.NUMPY[target]})`"
+    text = "..." if isinstance(value, ir.Var) and not value.name else str(value)
+    return f"cast the {source} operand: write `{target}({text if len(text) <= 30 else '...'})`"
 
 
 def dtype_setting(name: str, dtype: Any) -> str:

@@ -41,7 +41,7 @@ def _images(name: str, *values: Expr, allowed: Sequence[str] = dtypes.NUMBERS) -
     for type in types:
         if len(type.shape) != 4:
             raise DiagnosticError(f"`{name}` needs rank 4, but this is {type}", hint=_LAYOUTS)
-    return checks.same_dtype(name, [type.dtype for type in types])
+    return checks.same_dtype(name, values, [type.dtype for type in types])
 
 
 def _slack(x: Sequence[Any], w: Sequence[Any], padding: Any) -> list[Any]:

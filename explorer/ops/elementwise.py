@@ -14,8 +14,7 @@ from explorer import ir, te
 from explorer.dtypes import ALL, FLOATS, INTEGERS, NUMBERS
 from explorer.errors import DiagnosticError
 from explorer.ir import Expr, TensorType, Type, VectorType, call
-from explorer.ops import _checks as checks
-from explorer.ops import _numbers as numbers
+from explorer.ops import _checks as checks, _numbers as numbers
 from explorer.ops.definition import Adjoints, Kind, attribute, define, operands
 
 BITS = ("bool", *INTEGERS)
@@ -80,7 +79,7 @@ def _define(
     """With no `derivative`, the operator is flat wherever it has a slope at all."""
 
     def infer(*args: Expr) -> Type:
-        dtype = checks.same_dtype(name, [_dtype(name, arg, ALL) for arg in args])
+        dtype = checks.same_dtype(name, args, [_dtype(name, arg, ALL) for arg in args])
         checks.check_dtype(name, dtype, allowed)
         return _result_type(name, gives or dtype, args)
 
@@ -210,7 +209,7 @@ _define("isfinite", "x", FLOATS, np.isfinite, "Is it neither infinite nor NaN?",
 
 def _where_type(condition: Expr, a: Expr, b: Expr) -> Type:
     _dtype("where", condition, ("bool",))
-    dtype = checks.same_dtype("where", [_dtype("where", a, ALL), _dtype("where", b, ALL)])
+    dtype = checks.same_dtype("where", (a, b), [_dtype("where", a, ALL), _dtype("where", b, ALL)])
     return _result_type("where", dtype, (condition, a, b))
 
 

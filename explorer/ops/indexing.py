@@ -199,7 +199,10 @@ def _take_type(x: Expr, indices: Expr, axis: Any) -> Type:
         if picks.dtype == "bool":
             hint = "a mask would make the shape depend on the data: use `where(mask, x, 0)`"
         raise DiagnosticError(f"an index is an integer, but this is {picks.dtype}", hint=hint)
-    axis = checks.one_axis("take", axis, len(type.shape))
+    if axis is None and len(type.shape) > 1:
+        hint = "write `axis=0` for rows, or `x.reshape(-1)` to count all elements, as NumPy would"
+        raise DiagnosticError(f"`take` needs an axis for {type}", hint=hint)
+    axis = checks.one_axis("take", 0 if axis is None else axis, len(type.shape))
     shape = spliced(type.shape, axis, *picks.shape)
     return TensorType(type.dtype, checks.checked_rank("take", shape))
 
@@ -212,7 +215,8 @@ def _checked_indices(indices: np.ndarray, extent: int) -> np.ndarray:
     return indices.astype(np.int64)
 
 
-def _take(x: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
+def _take(x: np.ndarray, indices: np.ndarray, axis: int | None) -> np.ndarray:
+    axis = axis or 0
     checks.check_size(spliced(x.shape, axis, *indices.shape), x.dtype)
     return x[_along(axis, x.ndim, _checked_indices(indices, x.shape[axis]))]
 
@@ -245,21 +249,22 @@ def _source_index(i: Sequence[Expr], positions: te.Tensor, axis: int) -> tuple[E
     return (*i[:axis], positions[i[axis:after]], *i[after:])
 
 
-def _take_loops(x: te.Tensor, indices: te.Tensor, axis: int) -> te.Tensor:
+def _take_loops(x: te.Tensor, indices: te.Tensor, axis: int | None) -> te.Tensor:
+    axis = (axis or 0) % x.ndim
     positions = _positions(indices, x.shape[axis])
     shape = spliced(x.shape, axis, *indices.shape)
-    return te.compute(shape, lambda *i: x[_source_index(i, positions, axis % x.ndim)])
+    return te.compute(shape, lambda *i: x[_source_index(i, positions, axis)])
 
 
 def _take_gradient(_: ir.BlockBuilder, node: ir.Call, y: Expr, g: Expr) -> Adjoints:
     shape, indices = shape_of(node.args[0]), node.args[1]
-    axis = node.attrs["axis"] % len(shape)
+    axis = (node.attrs["axis"] or 0) % len(shape)
     return [call("scatter_add", g, indices, extent=shape[axis], axis=axis), None]
 
 
 define(
     "take",
-    (*operands("x", "indices"), attribute("axis", 0)),
+    (*operands("x", "indices"), attribute("axis", None)),
     kind=Kind.INJECTIVE,
     effect=Effect.FAILS,
     infer=_take_type,

@@ -30,7 +30,7 @@ def _concatenate_type(*parts: Expr, axis: Any) -> Type:
     if not parts:
         raise DiagnosticError("`concatenate` needs a tensor", hint="write `concatenate((a, b))`")
     types = [checks.tensor("concatenate", part) for part in parts]
-    dtype = checks.same_dtype("concatenate", [type.dtype for type in types])
+    dtype = checks.same_dtype("concatenate", parts, [type.dtype for type in types])
     first = types[0].shape
     axis = checks.one_axis("concatenate", axis, len(first))
     for shape in (type.shape for type in types):

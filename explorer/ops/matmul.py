@@ -35,7 +35,7 @@ def _parts(a: Shape, b: Shape) -> tuple[Shape, Shape, Shape]:
 
 def _matmul_type(a: Expr, b: Expr) -> Type:
     left, right = (checks.tensor("matmul", x, dtypes.NUMBERS) for x in (a, b))
-    dtype = checks.same_dtype("matmul", [left.dtype, right.dtype])
+    dtype = checks.same_dtype("matmul", (a, b), [left.dtype, right.dtype])
     return TensorType(dtype, sum(_parts(left.shape, right.shape), ()))
 
 

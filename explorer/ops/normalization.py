@@ -59,7 +59,7 @@ define(
 
 def _layer_norm_type(x: Expr, gamma: Expr, beta: Expr, eps: Any) -> Type:
     types = [checks.tensor("layer_norm", value, dtypes.FLOATS) for value in (x, gamma, beta)]
-    checks.same_dtype("layer_norm", [type.dtype for type in types])
+    checks.same_dtype("layer_norm", (x, gamma, beta), [type.dtype for type in types])
     checks.one_axis("layer_norm", -1, len(types[0].shape))
     for type in types[1:]:
         checks.check_stretches("layer_norm", type.shape, types[0].shape)

@@ -42,7 +42,8 @@ def reduction(
         kept = (i for a, i in enumerate(outer) if not (keepdims and a in axes))
         summed = iter(inner)
         value = element(*(next(summed if a in axes else kept) for a in range(len(shape))))
-        return reduce(combine, value, inner, contiguous or ir.dtype_of(value.type) == "f32")
+        careful = contiguous or ir.dtype_of(value.type) == "f32"
+        return reduce(combine, value, inner, careful, contiguous)
 
     return te.compute(reduced_shape(shape, axes, keepdims), formula, name=name)
 
@@ -64,6 +65,10 @@ def _widened(dtype: str) -> str:
 def _first_place(x: te.Tensor, best: te.Tensor, axes: Axes, keepdims: bool) -> te.Tensor:
     """Where `best` first occurs. Two plain reductions vectorise; one with an `if` would not."""
 
+    count = dims.product(x.shape[axis] for axis in axes)
+    # Twice as many 32-bit positions fit in a vector.
+    dtype = "i32" if isinstance(count, int) and count < 2**31 else "i64"
+
     def place(*i: ir.Var) -> Expr:
         row = [0 if a in axes else i[a] for a in range(x.ndim) if keepdims or a not in axes]
         found = call("equal", x[i], best[row])
@@ -72,10 +77,13 @@ def _first_place(x: te.Tensor, best: te.Tensor, axes: Axes, keepdims: bool) -> t
         position: ir.Dim = 0
         for axis in axes:
             position = position * x.shape[axis] + dims.of(i[axis])
-        return call("where", found, position, dims.product(x.shape[axis] for axis in axes))
+        return call("where", found, as_dtype(ir.from_dim(position), dtype), count)
 
     best.name = "best"
-    return reduction("minimum", x.shape, place, axes, "first", keepdims)
+    first = reduction("minimum", x.shape, place, axes, "first", keepdims)
+    return (
+        first if dtype == "i64" else te.compute(first.shape, lambda *i: as_dtype(first[i], "i64"))
+    )
 
 
 def _define(

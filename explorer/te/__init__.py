@@ -23,6 +23,7 @@ from explorer.te.tensors import (
     Axis,
     Tensor,
     compute,
+    dtype_named,
     if_then_else,
     placeholder,
     reduce,
@@ -85,11 +86,11 @@ def where(condition: Any, then: Any, otherwise: Any) -> Expr:
 
 
 def cast(value: Any, dtype: str) -> Expr:
-    return ir.call("cast", scalar(value), dtype=dtype)
+    return ir.call("cast", scalar(value), dtype=dtype_named(dtype))
 
 
 def const(value: bool | int | float, dtype: str | None = None) -> Expr:
-    return scalar(value, dtype)
+    return scalar(value, dtype and dtype_named(dtype))
 
 
 def __getattr__(name: str) -> Callable[..., Expr]:

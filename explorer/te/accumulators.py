@@ -1,6 +1,6 @@
 """The statements that start, update and finish a reduction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,38 @@ class Accumulator:
         if value.type != self.var.type:
             value = call("cast", value, dtype=ir.dtype_of(self.var.type))
         scope.assign(self.var, call(self.combine, self.var, value), self.spans)
+
+
+@dataclass(eq=False)
+class SumByLength(Scope):
+    """A loop that sums in f32. If it proves long when the kernel runs, a copy sums in f64 instead.
+
+    So a row of a symbolic length is added up as one of a known length is, and as quickly.
+    """
+
+    total: Var = field(kw_only=True)
+    names_taken: ir.NameSupply = field(kw_only=True)
+
+    def statement(self) -> ir.Stmt:
+        loop, total, spans = super().statement(), self.total, self.spans
+        assert isinstance(loop, ir.For)
+        renamed: dict[Var, Expr] = {
+            var: ir.evolve(var, name=self.names_taken.fresh(var.name))
+            for var in ir.bound_vars(loop)
+        }
+        long = Scope()
+        wide = long.let(self.names_taken.fresh(f"{total.name}_wide"), identity("add", "f64"), spans)
+        body = Scope()
+        for statement in loop.body:
+            match statement:
+                case ir.Assign(var, ir.Call(_, (_, term))) if var is total:
+                    Accumulator("add", wide, spans).update(body, term)
+                case _:
+                    body.items.append(statement)
+        long.items.append(ir.substitute(ir.evolve(loop, body=body.finish()), renamed))
+        long.assign(total, call("cast", wide, dtype="f32"), spans)
+        is_short = ir.inherit_spans(loop.stop <= SHORT_SUM, spans)
+        return ir.Branch(is_short, (loop,), long.finish(), spans=spans)
 
 
 @dataclass

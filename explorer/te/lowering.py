@@ -13,6 +13,7 @@ formula reads is computed on demand, by three rules:
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from explorer import ir, limits
 from explorer.ir import Dim, Expr, Shape, Var, dims
@@ -22,6 +23,7 @@ from explorer.te.accumulators import (
     BLOCK,
     Accumulator,
     CompensatedSum,
+    SumByLength,
     identity,
     is_long,
 )
@@ -314,7 +316,9 @@ class _Lowering:
             return ir.call("add", zero, value, spans=spans) if expr.combine == "add" else value
         careful = expr.careful and expr.combine == "add" and is_long(count)
         blocked = careful and dtype == "f64"
-        first = identity(expr.combine, "f64" if careful and dtype == "f32" else dtype)
+        by_length = careful and dtype == "f32" and self.is_row_of_any_length(expr, scope)
+        widened = careful and dtype == "f32" and not by_length
+        first = identity(expr.combine, "f64" if widened else dtype)
         declarations = Scope()  # they go right before the loop, after all that is hoisted from it
 
         def start(name: str, where: Scope = declarations) -> Var:
@@ -322,6 +326,9 @@ class _Lowering:
 
         var = start(owner.name if owner.body is expr else "acc")
         outer, index = self.open(scope, axes[:-1] if blocked else axes, spans, places)
+        if by_length:
+            outer = SumByLength(**vars(outer), total=var, names_taken=self.names)
+            self.declared[cast(ir.For, outer.loop).var] = outer
         inner, running = outer, Accumulator(expr.combine, var, spans)
         if blocked:
             outer, inner, last = self.open_in_blocks(outer, axes[-1], spans)
@@ -338,6 +345,15 @@ class _Lowering:
         scope.items += declarations.items
         outer.close(scope)
         return ir.inherit_spans(result, spans)
+
+    def is_row_of_any_length(self, expr: Reduce, scope: Scope) -> bool:
+        """Is this one of many sums along memory, whose length is known only at run time?"""
+        axis, *others = expr.axes
+        is_symbolic = not others and axis.start == 0 and not isinstance(axis.stop, int)
+        loops = [s for s in scope.outwards() if s.loop]
+        # One copy inside another would double the code at each level.
+        is_copied = any(isinstance(s, SumByLength) for s in loops)
+        return expr.contiguous and is_symbolic and bool(loops) and not is_copied
 
     def open_in_blocks(self, scope: Scope, axis: Axis, spans: Spans) -> tuple[Scope, Scope, Dim]:
         """Open a loop over blocks of `axis`, and in it a loop over one block."""

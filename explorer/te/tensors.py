@@ -86,15 +86,20 @@ class Read(Expr):
     tensor: Tensor
     indices: tuple[Expr, ...]
 
-    def __repr__(self) -> str:
+    @property
+    def name(self) -> str:
+        """What the printer writes for a node that is not part of the language."""
         return f"{self.tensor.name}[{', '.join(map(repr, self.indices)) or '()'}]"
+
+    def __repr__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reduce(Expr):
     """`value` at every point of `axes`, combined by an elementwise operator.
 
-    A `careful` float sum stays accurate however long it is.
+    A `careful` float sum stays accurate however long it is. A `contiguous` one runs along memory.
     """
 
     CHILDREN = ("value",)
@@ -103,6 +108,7 @@ class Reduce(Expr):
     axes: tuple[Axis, ...]
     value: Expr
     careful: bool = False
+    contiguous: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,10 +165,16 @@ def placeholder(
     shape: Iterable[Extent] | Extent, dtype: str = "f32", name: str = "input"
 ) -> Tensor:
     """A tensor whose elements the kernel's caller gives."""
-    if dtype not in dtypes.ALL:
-        hint = f"the dtypes are {', '.join(dtypes.ALL)}"
-        raise DiagnosticError(f"there is no dtype {dtype!r}", hint=hint)
-    return Tensor(name, dtype, _shape(shape))
+    return Tensor(name, dtype_named(dtype), _shape(shape))
+
+
+def dtype_named(dtype: Any) -> str:
+    """Our name for a dtype. NumPy's and TVM's, such as "float32", are taken too."""
+    for ours, numpys in dtypes.NUMPY.items():
+        if dtype in (ours, numpys.name, numpys.type):
+            return ours
+    hint = f"the dtypes are {', '.join(dtypes.ALL)}"
+    raise DiagnosticError(f"there is no dtype {dtype!r}", hint=hint)
 
 
 def axes_over(shape: Shape, letters: str = "ijkl") -> tuple[Axis, ...]:
@@ -216,9 +228,12 @@ def reduce_axis(extent: Extent | tuple[Extent, Extent], name: str = "k") -> Axis
     return Axis(name, _dim(stop), _dim(start), is_reduction=True)
 
 
-def reduce(combine: str, value: Any, axes: Iterable[Axis], careful: bool = False) -> Expr:
+def reduce(
+    combine: str, value: Any, axes: Iterable[Axis], careful: bool = False, contiguous: bool = False
+) -> Expr:
     value = scalar(value)
-    return Reduce(combine, tuple(axes), value, careful, type=ir.call(combine, value, value).type)
+    type = ir.call(combine, value, value).type
+    return Reduce(combine, tuple(axes), value, careful, contiguous, type=type)
 
 
 def if_then_else(condition: Any, then: Any, otherwise: Any) -> Expr:

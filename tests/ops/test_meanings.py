@@ -113,7 +113,9 @@ def test_failures_at_run_time_name_their_cause(make, expression, message):
 @pytest.mark.parametrize(
     ("expression", "message", "hint"),
     [
-        ("x + i", "cannot mix f32 and i32", "f32(x)"),
+        ("x + i", "cannot mix f32 and i32", "`f32(i)`"),
+        ("x.shape[0] * x", "cannot mix i64 and f32", "`f32(n)`"),
+        ("take(x, 1)", "needs an axis", "axis=0"),
         ("i / i", "`/` needs floats", "`//`"),
         ("sqrt(i)", "needs floats", "f32(x)"),
         ("(x > 0) + (x > 1)", "needs numbers", "`&`"),
@@ -190,3 +192,15 @@ def double(x: f64[n]):
     assert run["single"](np.full(count, tenth, np.float32)) == pytest.approx(exact, rel=3e-7)
     assert run["double"](np.full(count // 2, 0.1)) == pytest.approx(count / 20, rel=1e-14)
     assert run["double"](np.array([1.0, INF] * 300)) == INF
+
+
+@pytest.mark.parametrize("optional", ["on", "off"])
+def test_rows_of_a_symbolic_length_are_summed_as_those_of_a_known_one(optional):
+    pipeline = ex.default_pipeline() if optional == "on" else ex.default_pipeline().only()
+    source = "def main(x: f32[m, n]): return sum(x, axis=1), softmax(x)"
+    run = ex.compile(source, pipeline)
+    assert "if n <= 4096:" in ex.trace(source, pipeline)["legalize_ops"].text
+    for length, error in ((0, 0), (7, 3e-7), (4096, 1e-4), (4097, 3e-7), (2_000_000, 3e-7)):
+        sums, shares = run(np.full((2, length), 0.1, np.float32))
+        assert sums == pytest.approx([length * float(np.float32(0.1))] * 2, rel=error)
+        np.testing.assert_allclose(shares, np.full((2, length), 1 / max(length, 1)), rtol=1e-6)

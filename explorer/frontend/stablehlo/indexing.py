@@ -184,7 +184,7 @@ def _gather(site: Site) -> Expr:
     if (axis := _whole_slices(at, extents, rank)) is not None:
         return site.exactly(call("take", x, at.starts[axis], axis=axis))
     positions = _row_major(_coordinates(at, len(extents), rank), extents)
-    return call("take", reshape(x, [math.prod(extents)]), positions)
+    return call("take", reshape(x, [math.prod(extents)]), positions, axis=0)
 
 
 @rule("scatter")

@@ -13,6 +13,7 @@ from explorer.passes.lowering._computation import (
     computation,
     implement,
 )
+from explorer.passes.lowering._prerequisites import too_early
 from explorer.passes.remarks import remark
 from explorer.source import Source, join_spans
 
@@ -115,6 +116,9 @@ def _sites(function: ir.Function, module: ir.Module, groups: dict[str, Computati
     for binding in ir.all_bindings(function):
         limits.poll()
         match binding.value:
+            case ir.Call(ir.Op("gradient")):
+                reason = "a gradient is worked out from operators, and loops would hide them"
+                raise too_early("legalize_ops", "differentiate", reason, binding)
             case ir.Call(ir.GlobalVar(name), args) if name in groups:
                 group = module[name]
                 found.append(_Site(binding, groups[name], name, _passed(group.params, args)))
