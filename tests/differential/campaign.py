@@ -23,14 +23,20 @@ from tempfile import TemporaryDirectory
 import explorer as ex
 from explorer.driver.agreement import Tolerance
 from explorer.driver.engines import Run, observe
-from explorer.driver.generator import awkward_inputs, random_program, seeded_choices, shrink
+from explorer.driver.generator import (
+    awkward_inputs,
+    pattern_programs,
+    random_program,
+    seeded_choices,
+    shrink,
+)
 from explorer.limits import Stopped
-from explorer.runtime.values import show
+from explorer.runtime.values import equal, show
 from tests.differential.twin import run_twin
 
 SIZES = (2, 4, 6, 10)
 INPUTS = 3
-NOISY_TWINS = 12
+NOISY_TWINS = 24
 DEADLINE = 20
 
 
@@ -94,17 +100,29 @@ class Case:
             return None if actual.error is not None else "it loses an assertion"
         return self.tolerance.difference(expected, actual)
 
-    def is_ill_conditioned(self):
-        """Would rounding alone change the answer, as in `floor(0.1 * 10)`?"""
+    def differing_results(self, expected, actual):
+        """The positions at which the tuples that two runs gave differ. If they differ in another
+        way, or gave no tuples, that counts as the position None."""
+        if self.difference(expected, actual) is None:
+            return set()
+        if not isinstance(expected.value, tuple) or not isinstance(actual.value, tuple):
+            return {None}
+        pairs = enumerate(zip(expected.value, actual.value, strict=True))
+        return {at for at, (a, b) in pairs if not equal(a, b, self.tolerance.close)} or {None}
+
+    def is_down_to_rounding(self, actual):
+        """Would rounding alone change each result that differs, as in `floor(0.1 * 10)`?"""
         plain = twin(self.source, self.args)
-        noisy = (twin(self.source, self.args, noise) for noise in range(NOISY_TWINS))
-        return any(self.difference(plain, run) for run in noisy)
+        unexplained = self.differing_results(self.expected, actual)
+        for noise in range(NOISY_TWINS):
+            unexplained -= self.differing_results(plain, twin(self.source, self.args, noise))
+        return not unexplained
 
     def compare(self, name, actual):
         self.tally["comparisons"] += 1
         if (problem := self.difference(self.expected, actual)) is None:
             return
-        if self.is_ill_conditioned():
+        if self.is_down_to_rounding(actual):
             self.tally["put down to rounding"] += 1
             return
         lines = [f"main{show(tuple(self.args), 1000)}"]
@@ -165,6 +183,10 @@ def failure_of(source, seed, pipeline, tally=None, **options):
 
 
 def program_for(seed):
+    """Mostly a random program. Every twentieth is one of the sheets of patterns."""
+    if seed % 20 == 19:
+        sheets = list(pattern_programs())
+        return sheets[seed // 20 % len(sheets)]
     return random_program(seed, SIZES[seed % len(SIZES)])
 
 

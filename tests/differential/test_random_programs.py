@@ -4,6 +4,7 @@ import pytest
 
 import explorer as ex
 from explorer import ir
+from explorer.driver.generator import pattern_programs
 from tests.differential import campaign
 
 
@@ -24,3 +25,10 @@ def test_a_planted_bug_is_found_named_and_shrunk(monkeypatch):
     report = campaign.report(seed, seconds=5)
     assert "swap_operands: it" in report
     assert " - " in report
+
+
+@pytest.mark.parametrize("template", ["x - x", "i // 2"])
+def test_the_sheets_of_patterns_agree_on_native_code(template):
+    sheet = next(sheet for sheet in pattern_programs() if f"= {template}\n" in sheet)
+    failure = campaign.failure_of(sheet, 0, ex.default_pipeline(), ends_only=True)
+    assert failure is None, failure

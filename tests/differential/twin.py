@@ -76,41 +76,16 @@ def counting(stop):
     return np.arange(stop, dtype=np.int64)
 
 
+FROM_NUMPY = """maximum minimum abs sign exp log sqrt tanh sin cos floor ceil sum max min mean any
+    all argmax reshape transpose broadcast_to concatenate arange pad take squeeze expand_dims"""
 NAMES = {
     **{name: Dtype(dtype) for name, dtype in DTYPES.items()},
     **DATA,
-    **{
-        name: getattr(np, name)
-        for name in [
-            "maximum",
-            "minimum",
-            "abs",
-            "sign",
-            "exp",
-            "log",
-            "sqrt",
-            "tanh",
-            "sin",
-            "cos",
-            "floor",
-            "ceil",
-            "sum",
-            "max",
-            "min",
-            "mean",
-            "any",
-            "all",
-            "argmax",
-            "reshape",
-            "transpose",
-            "broadcast_to",
-            "concatenate",
-            "arange",
-        ]
-    },
+    **{name: getattr(np, name) for name in FROM_NUMPY.split()},
     **dict.fromkeys(("range", "parallel", "vectorized"), counting),
     **{f.__name__: f for f in (softmax, call_kernel, call_kernel_inplace, gradient)},
     "where": lambda c, a, b: np.where(c, a, b)[()],
+    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x)[()],
@@ -128,7 +103,7 @@ NAMES = {
     "_i64": np.int64,
 }
 ROUNDED = {"exp", "log", "sqrt", "tanh", "sin", "cos", "sigmoid", "erf", "softmax", "gradient"}
-REDUCED = {"sum", "mean", "max", "min", "maximum", "minimum", "relu"}
+REDUCED = {"sum", "mean", "max", "min", "maximum", "minimum", "relu", "clip"}
 
 
 def _called(name, *args):
@@ -157,6 +132,17 @@ class AsPython(ast.NodeTransformer):
         node.decorator_list, node.returns = [], None
         node.body = ast.parse("\n".join(sizes)).body + self.generic_visit(node).body
         return node
+
+    def visit_Assign(self, node):
+        match node.value:
+            case ast.Call(ast.Name("match_cast"), [value, ast.Subscript(_, ast.Name(length))]) if (
+                length != "n"
+            ):
+                text = "{0} = {1}; {2} = _i64(len({0}))"
+                return ast.parse(text.format(node.targets[0].id, ast.unparse(value), length)).body
+            case ast.Call(ast.Name("match_cast"), [value, _]):
+                node.value = value
+        return self.generic_visit(node)
 
     def visit_AugAssign(self, node):  # NumPy would change the array itself
         old = ast.parse(ast.unparse(node.target), mode="eval").body

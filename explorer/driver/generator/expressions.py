@@ -136,6 +136,11 @@ def _cast(scope: Scope, type: TensorType, depth: int) -> str | None:
 
 def _choice(scope: Scope, type: TensorType, depth: int) -> str:
     a, b = expression(scope, type, depth), expression(scope, type, depth)
+    if type == BOOL and scope.chance(0.2):
+        number_type = scope.scalar_type()
+        return "{} <= {} < {}".format(*(expression(scope, number_type, depth) for _ in range(3)))
+    if type.dtype != "bool" and scope.chance(0.15):
+        return f"clip({a}, {number(scope, type.dtype)}, {b})"
     if type == BOOL:
         return f"{a} {scope.pick(('and', 'or'))} {b}"
     if scope.chance(0.5):
@@ -180,6 +185,8 @@ def _rearranged(scope: Scope, type: TensorType, depth: int) -> str | None:
         options += [
             lambda: f"{of_shape(*shape)}[::-1]",
             lambda: f"reshape({of_shape(*shape[::-1])}, {shape_text(shape)})",
+            lambda: f"squeeze(expand_dims({of_shape(*shape)}, 1), 1)",
+            lambda: f"take({of_shape(*shape)}, arange({first}) // 2, axis=0)",
             lambda: f"transpose({of_shape(*shape[::-1])})",
             lambda: f"broadcast_to({of_shape(*rest)}, {shape_text(shape)})",
         ]
@@ -188,6 +195,9 @@ def _rearranged(scope: Scope, type: TensorType, depth: int) -> str | None:
                 lambda: f"concatenate(({of_shape(1, *rest)}, {of_shape(first - 1, *rest)}))",
                 lambda: f"concatenate(({of_shape(*shape)}, {of_shape(*shape)}))[1:{first + 1}]",
             ]
+            if type.dtype != "bool":
+                widths = ((1, 0), *((0, 0) for _ in rest))
+                options.append(lambda: f"pad({of_shape(first - 1, *rest)}, {widths})")
         if type.dtype in dtypes.FLOATS:
             options.append(lambda: f"softmax({of_shape(*shape)})")
         if type.dtype != "bool":

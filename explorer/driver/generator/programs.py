@@ -8,7 +8,7 @@ from explorer.driver.generator.scope import Program, Scope, Term, indented, sign
 from explorer.driver.generator.statements import any_type, statements
 
 _SYMBOLIC = ir.dims.of(ir.size_var("n"))
-_EXTENTS = (1, 2, 3, 3, 4, 5, 17, _SYMBOLIC, _SYMBOLIC, _SYMBOLIC)
+_EXTENTS = (1, 2, 3, 3, 4, 5, 8, 17, 35, _SYMBOLIC, _SYMBOLIC, _SYMBOLIC)
 
 
 def random_program(seed: int | str, size: int = 8) -> str:

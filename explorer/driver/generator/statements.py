@@ -92,6 +92,24 @@ def _ref(scope: Scope) -> Lines:
     return lines
 
 
+def _unpacking(scope: Scope) -> Lines:
+    types = (any_type(scope), scope.tensor_type())
+    pair = expression(scope, ir.TupleType(types))
+    return [f"{', '.join(scope.declare('v', type) for type in types)} = {pair}"]
+
+
+def _through_any(scope: Scope) -> Lines:
+    """Hides a tensor's type, and gets it back: as it was, or with a new name for its length."""
+    type, hidden = scope.tensor_type(), scope.fresh("a")
+    lines = [f"{hidden}: Any = {expression(scope, type, 1)}"]
+    if len(type.shape) != 1 or scope.chance(0.5):
+        return lines + _bind(scope, type, f"match_cast({hidden}, {type})")
+    length, found = scope.fresh("m"), scope.fresh("a")
+    lines.append(f"{found} = match_cast({hidden}, {type.dtype}[{length}])")
+    summary = f"max({found} + arange({length}, dtype={type.dtype}))"
+    return lines + _bind(scope, TensorType(type.dtype), summary)
+
+
 def _branch(scope: Scope) -> Lines:
     type, name = any_type(scope), scope.fresh("v")
     lines = []
@@ -276,6 +294,8 @@ _SIMPLE: Rules = {
     _constants: 1,
     _print: 1.5,
     _ref: 2.5,
+    _unpacking: 0.5,
+    _through_any: 0.4,
     _assertion: 0.2,
 }
 _COMPOUND: Rules = {

@@ -5,6 +5,7 @@ from typing import Any
 
 from explorer import ir
 from explorer.analysis.effects import Effects, uses_explicit_memory
+from explorer.analysis.liveness import arms
 from explorer.analysis.typing import infer_types
 from explorer.errors import DiagnosticError
 from explorer.ir.traversal import attr_dims
@@ -13,6 +14,8 @@ from explorer.ops import Effect
 from explorer.passes.remarks import collecting, record, remark
 
 Item = ir.Binding | ir.Dataflow
+
+DEPTH = 32  # blocks that copied code may be nested in: Python reads only 100 levels of indentation
 
 
 class Editor(ir.Substitution):
@@ -145,11 +148,7 @@ def nesting(block: ir.Block) -> int:
 
 def blocks_of(value: ir.Expr) -> tuple[ir.Block, ...]:
     """The arms of a branch, or the body of a function."""
-    if isinstance(value, ir.If):
-        return value.then, value.otherwise
-    if isinstance(value, ir.Match):
-        return tuple(clause.body for clause in value.clauses)
-    return (value.body,) if isinstance(value, ir.Function) else ()
+    return (value.body,) if isinstance(value, ir.Function) else arms(value)
 
 
 @ir.memoized

@@ -6,6 +6,7 @@ from explorer import ir, limits
 from explorer.analysis.effects import effects_in
 from explorer.passes.base import function_pass
 from explorer.passes.graph._editing import (
+    DEPTH,
     Editor,
     Item,
     dimension_vars,
@@ -22,7 +23,6 @@ from explorer.passes.graph._regions import grouped, is_plain, with_outputs
 from explorer.passes.remarks import remark
 
 CHAIN = 32  # calls within calls that are inlined in one go
-DEPTH = 32  # blocks: Python's parser reads at most 100 levels of indentation
 
 
 @function_pass(on=ir.Function, level="graph")

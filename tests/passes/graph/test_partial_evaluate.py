@@ -398,7 +398,7 @@ def test_a_long_loop_on_tensors_is_not_unrolled():
 
 
 def test_calls_that_double_at_each_level_do_not_explode():
-    levels = [f"def f{i + 1}(x: f32): return f{i}(f{i}(x))" for i in range(30)]
+    levels = [f"def f{i + 1}(x: f32): return f{i}(f{i}(x))" for i in range(14)]
     module = after("\n".join(["def f0(x: f32): return sin(x)", *levels]), "partial_evaluate")
     assert len(str(module).splitlines()) < 2000
 

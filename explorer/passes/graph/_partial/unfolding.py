@@ -9,12 +9,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from explorer import ir, limits
-from explorer.passes.graph._editing import size
+from explorer.passes.graph._editing import DEPTH, size
 from explorer.passes.graph._partial.residual import Draft
 from explorer.passes.graph._partial.trail import Trail
 from explorer.passes.graph._partial.values import Value, known_size
 
-DEPTH = 32  # blocks: Python's parser reads at most 100 levels of indentation
 ATTEMPTS = 10  # one function may use up this many whole budgets
 
 # Data that is spelled out in the source adds to the budget, since it is there to be walked over.

@@ -1,0 +1,51 @@
+"""Programs on which a campaign once found a fault, shrunk."""
+
+from textwrap import dedent
+
+import pytest
+
+import explorer as ex
+from tests.differential.campaign import failure_of
+
+PROGRAMS = {
+    "a closure with no variables is inlined twice": """
+        def g(p: f32):
+            s = p * 0.5
+            if p > 0:
+                s = s * p
+            return s
+        def main(x: f32):
+            return gradient(g)(where(abs(x) < 4.0, x, 1.0))[1][0]
+    """,
+    "a break in the inner one of two nested loops": """
+        @kernel
+        def _k(A: f64[n, 2], C: f64[n, 2]):
+            for i in range(n):
+                for j in range(2):
+                    if 2.0 < A[i, j]:
+                        C[i, j] = A[i, j]
+                    else:
+                        break
+        def main(x: f64[n, 2]):
+            return call_kernel(_k, (x,), f64[n, 2])
+    """,
+    "a while loop that breaks, inside a loop that could be vectorised": """
+        @kernel
+        def _k(C: f32[3]):
+            for i in range(3):
+                while i64(0) < 1:
+                    break
+        def main():
+            return call_kernel(_k, (), f32[3])
+    """,
+    "a packed kernel's buffer types parse back": """
+        def main(x: u16[1]):
+            return x & 2
+    """,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_stage_agrees(name):
+    failure = failure_of(dedent(PROGRAMS[name]), 0, ex.default_pipeline())
+    assert failure is None, failure
