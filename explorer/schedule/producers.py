@@ -53,7 +53,8 @@ def compute_at(body: ir.Body, scope: Scope, buffer: ir.Var, var: ir.Var) -> ir.B
     def change(stage: _Stage) -> ir.Body:
         if not holds_loop(stage.after, var):
             reason = f"`{var.name}` does not come after the loops that fill it"
-            raise stage.refusal(reason, stage.allocation)
+            hint = f'for a copy in each round, use `cache_write(..., at="{var.name}")`'
+            raise stage.refusal(reason, stage.allocation, hint)
         target = next(loop for loop in loops_in(stage.after) if loop.var is var)
         inside = set(ir.statements(target.body))
         for read in element_accesses(stage.after, stage.scope, buffer):

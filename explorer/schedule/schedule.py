@@ -127,14 +127,15 @@ class Schedule:
         return reduce(fuse_two, self._distinct_loops(outer, inner, *more)).name
 
     @_primitive
-    def reorder(self, *loops: str) -> None:
+    def reorder(self, *loops: str | list[str] | tuple[str, ...]) -> None:
         """Put nested loops in this order, from the outside in.
 
         Statements between them get loops of their own, and an accumulator becomes a buffer.
         """
-        if len(loops) < 2:
+        names = [n for item in loops for n in (item if isinstance(item, list | tuple) else [item])]
+        if len(names) < 2:
             raise ScheduleError("`reorder` needs at least two loops")
-        self._reorder(self._distinct_loops(*loops))
+        self._reorder(self._distinct_loops(*names))
 
     @_primitive
     def distribute(self, loop: str) -> tuple[str, ...]:

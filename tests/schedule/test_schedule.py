@@ -63,7 +63,7 @@ def test_fuse_counts_both_loops_with_one_variable():
 
 def test_reorder_gives_the_initialisation_a_loop_of_its_own():
     s = ex.Schedule(MATMUL)
-    s.reorder("p", "j")
+    s.reorder(["p", "j"])
     assert s.loops == ["i", "j_1", "p", "j"]
     assert_body(s, """
         for i in range(m):
@@ -275,6 +275,12 @@ def test_a_loop_with_a_step_goes_by_its_name_in_the_source():
     s.parallel("i")
     ex.compile(s.module)(a := np.arange(5, dtype="f4"))
     assert a.tolist() == [0, 0, 2, 2, 4]
+
+
+def test_moving_a_write_cache_points_to_the_way_that_works():
+    s = ex.Schedule(MATMUL)
+    with pytest.raises(ex.ScheduleError, match='at="i"'):
+        s.compute_at(s.cache_write("C"), "i")
 
 
 def test_only_a_kernel_is_scheduled():

@@ -27,7 +27,7 @@ _ROWS_PER_PANEL = 512  # at least, so that packing is a small part of the work
 _PANELS_PER_ROW_PACKING = 8
 _STRIP_BYTES = 2048  # long enough for the processor to see the stream, and fetch ahead
 _ROWS_PER_STRIP = 8
-_SQUARE = 16
+_PATCH = (64, 8)  # each column is a cache line, and these may all fall into one set of eight
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Tiler:
             else:
                 self.walk_along_rows(outputs, reads, update)
         elif len(self.nest) == depth:
-            self.block_squares(hot)
+            self.block_patches(hot)
         return None if self.body == (self.root,) else self.body
 
     def output_loops(self, update: Access) -> list[ir.Var]:
@@ -219,7 +219,7 @@ class Tiler:
             term in outputs
             or not moving
             or self.rounds[column] <= 4 * self.machine.lanes(dtype)  # a few registers hold them all
-            or self.rounds[term] < _SQUARE
+            or self.rounds[term] < 2 * _ROWS_PER_STRIP
             or not all(is_contiguous(read, column) and is_strided(read, term) for read in moving)
         ):
             return
@@ -234,7 +234,7 @@ class Tiler:
 
     # Transposes
 
-    def block_squares(self, hot: list[Access]) -> None:
+    def block_patches(self, hot: list[Access]) -> None:
         """Where the innermost loop strides, use the rest of each cache line before it is gone."""
         variables = [loop.var for loop in self.nest]
         last = variables[-1]
@@ -248,11 +248,9 @@ class Tiler:
             self.reorder([*rest, last, other])
             message = f"`{other.name}` is now innermost, so {strided[0]} walks along memory"
             remark("interchange", message, self.root)
-        elif self.rounds[last] > 4 * _SQUARE:
-            rows, row = self.split(other, _SQUARE)
-            columns, column = self.split(last, _SQUARE)
+        elif self.rounds[last] > _PATCH[0]:
+            rows, row = self.split(other, _PATCH[0])
+            columns, column = self.split(last, _PATCH[1])
             self.reorder([*rest, *rows, *columns, row, column])
-            message = (
-                f"{strided[0]} strides, so `{other.name}` and `{last.name}` go square by square"
-            )
+            message = f"{strided[0]} strides, so `{other.name}` and `{last.name}` go patch by patch"
             remark("cache_tile", message, self.root)

@@ -39,7 +39,7 @@ def tile_loops(
 
     A nest such as a matrix product, where each operand serves a whole row or column of results,
     gets a tile of accumulators, and one operand is packed into a panel. A reduction down columns
-    is turned to walk along rows, and a transpose works on squares. Each step is a schedule
+    is turned to walk along rows, and a transpose works on patches. Each step is a schedule
     primitive, which proves that it is legal.
     """
     require_option("min_work", min_work, range(2**62))

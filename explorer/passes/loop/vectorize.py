@@ -35,7 +35,9 @@ from explorer.schedule.nests import (
 from explorer.schedule.widen import lanes_for, varying_variables, widen
 
 _LANE_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
+_LEAST_ROUNDS = 4  # fewer are quicker unrolled than masked
 _LEAST_GAIN = 1.3
+_GATHER_COST, _SCATTER_COST = 1.25, 4  # for each lane
 _COMBINING_COST = 8  # of `reduce_lanes`
 
 
@@ -179,14 +181,19 @@ class _Planner:
         if loop.kind == "vectorized":
             return 0.0, set()
         nested = loops_in(loop.body)
-        if count < 3 or loop.kind == "unrolled" or any(each.kind != "range" for each in nested):
+        if (
+            count < _LEAST_ROUNDS
+            or loop.kind == "unrolled"
+            or any(each.kind != "range" for each in nested)
+        ):
             return plain, inner
         lanes = min(_register_lanes(loop, self.machine), lanes_for(count))
 
         def vector_cost(statement: ir.Stmt) -> float:
             # A strided access is still made one lane at a time, and the lanes must be put together.
-            strided = sum(is_strided(access, loop.var) for access in self.accesses[statement])
-            return sum(operations(statement)) + strided * lanes * 1.25
+            strided = [a for a in self.accesses[statement] if is_strided(a, loop.var)]
+            each_lane = sum(_SCATTER_COST if access.writes else _GATHER_COST for access in strided)
+            return sum(operations(statement)) + each_lane * lanes
 
         cost = -(-count // lanes) * work(loop.body, scope.inside(loop), cost=vector_cost)
         cost += _COMBINING_COST * len(assigned_in(loop.body) - declared_in(loop))
