@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from explorer import ir
 from explorer.analysis.aliases import (
+    NOTHING,
     Aliases,
     Place,
     Places,
@@ -44,15 +45,20 @@ def _check_block(block: ir.Block, consumed: dict[ir.Node, ir.Call]) -> None:
         value = binding.value
         _check_uses((value, *ir.children(value)), value.spans or binding.spans, consumed)
         if isinstance(value, ir.Function):
-            _check_block(value.body, dict(consumed))
-        after_arms = [dict(consumed) for _ in arms(value)]
-        for arm, after in zip(arms(value), after_arms, strict=True):
-            _check_block(arm, after)
-            consumed |= after
+            _check_apart(value.body, consumed)
+        for by_arm in [_check_apart(arm, consumed) for arm in arms(value)]:
+            consumed |= by_arm
         if isinstance(value, ir.Call) and ir.op_name(value) == "call_kernel_inplace":
             inputs = (value.args[index + 1] for index in inplace_indices(value) if index >= 0)
             consumed |= {var: value for var in inputs if isinstance(var, ir.Var)}
     _check_uses((block.result,), block.spans[-1:], consumed)
+
+
+def _check_apart(block: ir.Block, consumed: dict[ir.Node, ir.Call]) -> dict[ir.Node, ir.Call]:
+    """Check a block that may not run. Gives what it consumes, and leaves `consumed` as it was."""
+    before = len(consumed)
+    _check_block(block, consumed)
+    return dict(consumed.popitem() for _ in range(len(consumed) - before))
 
 
 def _check_uses(
@@ -76,11 +82,16 @@ class _Needs:
         self.kept = kept
         self.live: dict[ir.Var, Places] = {}  # what the rest of the function needs of each
         self.holders: Counter[Place] = Counter()
+        self.changes: list[tuple[ir.Var, Places]] = []  # to `live`, each with what it replaced
         self.copies: dict[ir.Var, dict[int, str]] = {}
         self._block(aliases.function.body)
 
     def _set(self, var: ir.Var, places: Places) -> None:
-        self.holders.subtract(self.live.pop(var, ()))
+        self.changes.append((var, self.live.get(var, NOTHING)))
+        self._put(var, places)
+
+    def _put(self, var: ir.Var, places: Places) -> None:
+        self.holders.subtract(self.live.pop(var, NOTHING))
         if places:
             self.live[var] = places
             self.holders.update(places)
@@ -92,7 +103,7 @@ class _Needs:
     def _block(self, block: ir.Block) -> None:
         self._use(self.aliases.uses(block.result))
         for binding in reversed(list(block.flat_bindings())):
-            self._set(binding.var, frozenset())
+            self._set(binding.var, NOTHING)
             if isinstance(binding.value, ir.Call):
                 self._call(binding.var, binding.value)
             elif arms(binding.value):
@@ -100,16 +111,18 @@ class _Needs:
             self._use(use for use in self.aliases.uses(binding.value) if use[0] is not binding.var)
 
     def _branches(self, value: ir.Expr) -> None:
-        after, holders = self.live, self.holders
+        """Each arm starts from what is needed after the branch. Before it, all their needs count."""
         needed: list[tuple[ir.Var, Places]] = []
         for arm in arms(value):
-            self.live, self.holders = dict(after), holders.copy()
+            mark = len(self.changes)
             self._block(arm)
-            needed += self.live.items()
+            needed += [(var, self.live[var]) for var, _ in self.changes[mark:] if var in self.live]
+            while len(self.changes) > mark:
+                self._put(*self.changes.pop())
         self._use(needed)
         for clause in value.clauses if isinstance(value, ir.Match) else ():
             for var in ir.bound_vars(clause.pattern):
-                self._set(var, frozenset())
+                self._set(var, NOTHING)
 
     def _call(self, var: ir.Var, call: ir.Call) -> None:
         for consumption in self.aliases.consumptions.get(var, ()):

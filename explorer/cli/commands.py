@@ -109,7 +109,7 @@ def run(options: Namespace, terminal: Terminal) -> int:
         hint = "a function is exported unless its name starts with `_`"
         raise ArgumentError(f"{options.file} exports no function", hint=hint)
     function = program[name]
-    abi = getattr(function, "invoker", function).abi  # compiled code wraps its invoker
+    abi = program.invoker(name).abi
     if len(inputs) != len(abi.params):
         raise ArgumentError(
             f"`{name}{function.__signature__}` takes {len(abi.params)} input(s), "

@@ -140,8 +140,11 @@ class Interpreter:
         except ExplorerError as error:
             error.locate(_place_of(step, last_call, waiting))
             raise
-        except (MemoryError, TypeError, ValueError, LookupError, AttributeError) as cause:
-            # Types rule out all but the first, unless an `Any` was called with wrong arguments.
+        except MemoryError as cause:
+            place = _place_of(step, last_call, waiting)
+            raise RunError("the system has no room for this step's result", place) from cause
+        except (TypeError, ValueError, LookupError, AttributeError) as cause:
+            # Types rule these out, unless an `Any` was called with wrong arguments.
             place = _place_of(step, last_call, waiting)
             raise RunError(f"this step failed: {cause!r:.200}", place) from cause
         finally:

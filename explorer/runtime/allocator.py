@@ -77,6 +77,11 @@ class Allocator:
         """A buffer of `nbytes` zeros, aligned to 64 bytes."""
         if not isinstance(nbytes, int | np.integer) or nbytes < 0:
             raise ArgumentError(f"a buffer's size is a whole number of bytes, not {nbytes!r}")
+        if nbytes > limits.ALLOCATION_BYTES:
+            raise RunError(
+                f"{nbytes:,} bytes were asked for, "
+                f"and the limit for one buffer is {limits.ALLOCATION_BYTES:,}"
+            )
         return Buffer(self._lend((int(nbytes),), _BYTE, int(nbytes), zeroed=True))
 
     def allocate_copy(self, array: Any) -> BufferView:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from explorer import dtypes
+from explorer import dtypes, limits
 from explorer.errors import ArgumentError
 
 
@@ -28,7 +28,18 @@ def plain_array(value: Any) -> np.ndarray:
     if dtype is None:
         hint = f"convert it to one of {', '.join(dtypes.ALL)}"
         raise ArgumentError(f"the language has no dtype for {array.dtype}", hint=hint)
-    return array if is_plain(array) else np.array(array, dtypes.NUMPY[dtype], order="C")
+    return array if is_plain(array) else _plain_copy(array, dtypes.NUMPY[dtype])
+
+
+def _plain_copy(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """A view, such as one from `np.broadcast_to`, may stand for far more bytes than it holds."""
+    needs = f"a contiguous copy of this {describe(array)} takes {array.nbytes:,} bytes"
+    if array.nbytes > limits.ALLOCATION_BYTES:
+        raise ArgumentError(f"{needs}, and the limit for one tensor is {limits.ALLOCATION_BYTES:,}")
+    try:
+        return np.array(array, dtype, order="C")
+    except MemoryError:
+        raise ArgumentError(f"{needs}, and the system has no room for them") from None
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -15,7 +15,7 @@ from explorer.runtime.allocator import Allocator
 from explorer.runtime.buffers import BufferView, plain_array
 from explorer.runtime.device import CALLING_DEVICE, Device, DeviceArray
 from explorer.runtime.invocation import Invocation, Workers
-from explorer.runtime.module import VmFunction, VmModule
+from explorer.runtime.module import VmFunction, VmModule, not_a_function
 from explorer.runtime.variant_list import VariantList
 from explorer.runtime.vm.machine import Machine
 
@@ -145,8 +145,7 @@ class Context:
 
     def _check_registered(self, function: VmFunction) -> None:
         if not isinstance(function, VmFunction):
-            hint = 'look one up with `resolve_function("module.name")`, which gives None if absent'
-            raise ArgumentError(f"expected a VmFunction, but got {function!r:.40}", hint=hint)
+            raise not_a_function(function)
         if self._modules.get(function.module.name) is not function.module:
             hint = "call `register_module` first"
             raise ArgumentError(

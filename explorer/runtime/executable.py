@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from explorer.errors import ArgumentError
 from explorer.runtime.allocator import Allocator
 from explorer.runtime.context import Context, Instance, Policy
 from explorer.runtime.direct_call import specialise
 from explorer.runtime.exports import Exports
+from explorer.runtime.files import read_file, write_atomically
 from explorer.runtime.invoker import FunctionInvoker, bind_arguments, python_result
 from explorer.runtime.module import VmFunction, VmModule
 from explorer.runtime.vm.machine import Machine
@@ -60,8 +60,6 @@ class Executable(Exports):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.xvm` file. A reader sees the old file or the new one, never a part."""
-        from explorer.runtime.xvm import write_atomically
-
         write_atomically(path, self.to_bytes())
 
     def measure(self, /, *args: Any, function: str | None = None, **kwargs: Any) -> Measurement:
@@ -95,9 +93,7 @@ class Executable(Exports):
         return record(self._export(function), args, kernel, self.context.policy.call_depth, limit)
 
     def _export(self, name: str | None) -> VmFunction:
-        if (name := name or self.entry) is None:
-            raise ArgumentError("the module exports no function to call")
-        function: VmFunction = self[name].invoker.function  # type: ignore[attr-defined]
+        function: VmFunction = self.invoker(name).function
         return function
 
 
@@ -117,7 +113,5 @@ class _Meter(Allocator):
 
 def load(path: str | os.PathLike[str] | bytes, threads: int | None = None) -> Executable:
     """Read an `.xvm` file, or its bytes. It holds native code: trust it like a program."""
-    from explorer.runtime.xvm import read_file
-
     blob = path if isinstance(path, bytes | bytearray | memoryview) else read_file(path)
     return Executable(VmModule.from_bytes(blob), Policy(threads=threads))

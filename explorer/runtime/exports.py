@@ -1,9 +1,10 @@
 """A module's functions, as Python calls them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from explorer.errors import ArgumentError, did_you_mean
+from explorer.runtime.invoker import FunctionInvoker
 
 
 class UnknownExport(ArgumentError, KeyError):
@@ -31,6 +32,14 @@ class Exports:
             raise UnknownExport(f"the module exports no function `{name}`", hint=hint)
         return self.functions[name]
 
+    def invoker(self, name: str | None = None) -> FunctionInvoker:
+        """What knows the signature of an export, the entry by default."""
+        if (name := name or self.entry) is None:
+            _no_entry()
+        function: Any = self[name]
+        invoker: FunctionInvoker = getattr(function, "invoker", function)  # see `direct_call`
+        return invoker
+
     def __contains__(self, name: str) -> bool:
         return name in self.functions
 
@@ -42,6 +51,6 @@ class Exports:
         return "\n".join([f"{type(self).__name__} with the functions:", *lines])
 
 
-def _no_entry(*args: Any, **kwargs: Any) -> Any:
+def _no_entry(*args: Any, **kwargs: Any) -> NoReturn:
     hint = "a function is exported unless its name starts with `_`"
     raise ArgumentError("the module exports no function to call", hint=hint)

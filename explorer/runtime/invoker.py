@@ -14,6 +14,7 @@ from explorer.errors import ArgumentError, did_you_mean
 from explorer.runtime.abi import Abi, read_abi
 from explorer.runtime.conversion import to_python
 from explorer.runtime.device import CALLING_DEVICE, Device
+from explorer.runtime.module import not_a_function
 from explorer.runtime.values import Value, arrays_in
 from explorer.runtime.variant_list import VariantList, pack, pack_untyped, unpack_untyped
 
@@ -47,6 +48,8 @@ class FunctionInvoker:
         function: Any,
         tracer: Callable[[TracedCall], object] | None = None,
     ) -> None:
+        if not hasattr(function, "reflection"):
+            raise not_a_function(function)
         self.context, self.device, self.function, self.tracer = context, device, function, tracer
         self.abi = read_abi(function.reflection)
         self.__name__ = getattr(function, "name", "function")

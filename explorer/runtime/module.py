@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from explorer.errors import FormatError
+from explorer.errors import ArgumentError, FormatError
 from explorer.runtime.abi import Abi, read_abi
 from explorer.runtime.vm.bytecode import Bytecode
 
@@ -51,6 +51,11 @@ class VmFunction:
 
     def __repr__(self) -> str:
         return f"<VmFunction {self.module.name}.{self.name}>"
+
+
+def not_a_function(value: object) -> ArgumentError:
+    hint = 'look one up with `resolve_function("module.name")`, which gives None if absent'
+    return ArgumentError(f"expected a VmFunction, but got {value!r:.40}", hint=hint)
 
 
 class VmModule:

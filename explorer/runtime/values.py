@@ -21,6 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from explorer import limits
+from explorer.errors import ArgumentError
 from explorer.runtime.printing import print_line
 
 Value = Any
@@ -75,7 +76,7 @@ class Variant:
 
     def __init__(self, name: str, fields: Iterable[Value] = ()) -> None:
         self.name = name
-        self.fields = tuple(fields)
+        self.fields = fields if type(fields) is tuple else _as_fields(name, fields)
 
     def __eq__(self, other: object) -> bool:
         return equal(self, other) if isinstance(other, Variant) else NotImplemented
@@ -95,6 +96,16 @@ class Variant:
 
         copied: Variant = unwind(copy(self))
         return copied
+
+
+def _as_fields(name: str, fields: Any) -> tuple[Value, ...]:
+    """An array or a dict can be iterated over too, but whoever gives one means it as one field."""
+    if not isinstance(fields, Sequence | Iterator) or isinstance(fields, str):
+        raise ArgumentError(
+            f"the fields of `{name}` must be a tuple, but this is {type(fields).__name__}",
+            hint=f"one field needs a comma: `Variant({name!r}, (x,))`",
+        )
+    return tuple(fields)
 
 
 def unwind(work: Any) -> Any:

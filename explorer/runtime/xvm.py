@@ -11,10 +11,7 @@ import hashlib
 import io
 import json
 import math
-import os
-import uuid
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -167,36 +164,3 @@ def _check_exports(module: VmModule) -> None:
         function = module.bytecode.by_name.get(export.name)
         if function is None or len(function.params) != export.signature.argument_count:
             raise FormatError(f"the export {export.name!r:.40} has no bytecode that fits it")
-
-
-def read_file(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except FileNotFoundError as error:
-        raise MissingFile(f"there is no file {os.fspath(path)!r}") from error
-    except OSError as error:
-        raise FormatError(f"cannot read {os.fspath(path)!r}: {error.strerror}") from error
-
-
-class MissingFile(FormatError, FileNotFoundError):
-    """The path names no file."""
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """Write beside the target, and rename once the bytes are on the disk."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():  # a pipe or a device must not be renamed over
-        target.write_bytes(content)
-        return
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        error.filename = os.fspath(path)
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)

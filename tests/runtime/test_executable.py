@@ -242,3 +242,27 @@ def test_measure_counts_one_call():
 def test_a_docstring_survives_saving():
     exe = ex.load(ex.compile('def f(x: i64):\n    """Nothing much."""\n    return x').to_bytes())
     assert exe["f"].__doc__ == "f(x: i64) -> i64\n\nNothing much."
+
+
+@pytest.mark.parametrize("make", [ex.compile, ex.interpret])
+def test_a_view_that_is_too_large_to_copy_is_refused(make):
+    program = make("def main(x: f32[m, n]): return x")
+    with pytest.raises(ex.ArgumentError, match="limit for one tensor"):
+        program(np.broadcast_to(np.float32(1), (10**6, 10**6)))
+
+
+@pytest.mark.parametrize("field", [1, np.ones((2, 2)), {"w": 1}])
+def test_a_lone_field_without_its_tuple_is_refused(field):
+    with pytest.raises(ex.ArgumentError, match="needs a comma"):
+        ex.Variant("Some", field)
+
+
+def test_slips_in_using_the_runtime_are_explained(tmp_path):
+    exe = ex.compile("def main(x: f32): return x")
+    context = exe.context
+    with pytest.raises(ex.ArgumentError, match="expected a VmFunction, but got None"):
+        ex.runtime.FunctionInvoker(context, context.device, context.resolve_function("module.typo"))
+    with pytest.raises(ex.FormatError, match="there is no folder"):
+        exe.save(tmp_path / "missing" / "a.xvm")
+    with pytest.raises(ex.RunError, match="limit for one buffer"):
+        context.device.allocator.allocate(10**13)
