@@ -36,7 +36,7 @@ class Compilation:
         self.version = next(_versions)
         self.trace = trace
         self.pages = Pages([*(earlier or trace[:1]), *_passes(trace, order)], trace.source)
-        self.pages.live_tabs = ("vm",) if trace.error is None else ()
+        self.pages.live_tabs = ("vm",) if "emit_bytecode" in trace else ()
         self.facts: dict[str, Json] = {}  # of the back end's steps, as they become known
         self.verdicts: tuple[Inputs, Json] | None = None
         self._recording: tuple[Inputs, Any] | None = None

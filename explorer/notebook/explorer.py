@@ -1,6 +1,5 @@
 """The explorer: step through a compilation, change it, and see the result rerun."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
@@ -157,7 +156,6 @@ class Explorer(Frame):
         self._start(self.step)
 
     def _commands(self) -> dict[str, Callable[..., Any]]:
-        self._bench.last_click = time.monotonic()
         return super()._commands() | {
             "toggle": self._toggle,
             "move": self._move,
@@ -198,12 +196,17 @@ class Explorer(Frame):
     # Questions
 
     def _answer(self, what: str, version: int = 0, **details: Any) -> Json:
-        compilation = self._bench.find(version) or self._round().compiled.result()
+        compilation = self._bench.find(version)
+        step = details.get("step", "").partition("/")[0]
+        if compilation is None or (step and step not in compilation.pages.steps):
+            assert self._bench.round is not None
+            compilation = self._bench.round.compiled.result()
         given = self._inputs() if what == "vm" else self._inputs_seen
         return compilation.answer(what, given, **details)
 
     def _inner_names(self) -> list[str]:
-        return [row["name"] for row in self._answer("inner", step="optimize_llvm")["steps"]]
+        inner = self._round().compiled.result().pages.inner("optimize_llvm")
+        return [row["name"] for row in inner["steps"]]
 
     # What the workbench has to show
 
@@ -214,7 +217,7 @@ class Explorer(Frame):
         rows = self._rail(shown)
         self._viewer.outline = {
             "version": shown.version if shown else 0,
-            "stale": self._bench.is_stale,
+            "stale": self._bench.is_stale and bool(shown and "emit_bytecode" in shown.trace),
             "live": True,
             "editable": True,
             "sourceIsEditable": not self._bench.earlier,

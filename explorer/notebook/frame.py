@@ -1,6 +1,7 @@
 """What the explorer and the comparison share: the viewer, the step slider, and their messages."""
 
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -134,10 +135,11 @@ class Frame(widgets.VBox):
                 answer = {"problem": error_html(error)}
             viewer.send({"id": message["id"], "answer": answer or {}})
 
+        self._jobs.last_click = time.monotonic()
         if command:
             reply()
         else:
-            self._jobs.start(reply)
+            self._jobs.start(reply, urgent=True)
 
     # Display
 

@@ -6,12 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Protocol
 
 from explorer import ir
 from explorer.driver.checking import check_steps
 from explorer.driver.engines import Run
-from explorer.driver.tracing import trace
+from explorer.driver.tracing import Trace, trace
 from explorer.errors import ExplorerError
 from explorer.limits import Stop, Stopped, poll
 from explorer.notebook.compilation import Compilation, Inputs
@@ -24,7 +25,7 @@ from explorer.views.verdicts import verdicts
 KEPT_COMPILATIONS = 24
 UNASKED_RUN_SECONDS = 10.0  # a run that nobody asked for must not keep the check from its turn
 _REPORT_EVERY = 0.15  # seconds between two reports of progress
-_QUIET = 0.25  # seconds without a click, after which the check goes on
+_SLOW = 1.0  # seconds, after which the first compilation is shown level by level
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,9 @@ class Round:
     setup: Setup
     inputs: Callable[[], Inputs]
     stage: str | None
+    stop: Stop
     compiled: Future[Compilation] = field(default_factory=Future)
     ran: Future[Run] = field(default_factory=Future)
-    stop: Stop = field(default_factory=Stop)
 
 
 class Workbench:
@@ -71,7 +72,6 @@ class Workbench:
         self.round: Round | None = None
         self.shown: Compilation | None = None
         self.is_stale = True  # is `shown` of an earlier setup?
-        self.last_click = 0.0
         self._kept: OrderedDict[tuple[Any, ...], Compilation] = OrderedDict()
         self._progress: Json = {}
         self._reported = 0.0
@@ -80,7 +80,7 @@ class Workbench:
         with self.lock:
             if self.round is not None:
                 self.round.stop.cancel()
-            self.round = round = Round(setup, inputs, stage)
+            self.round = round = Round(setup, inputs, stage, self.jobs.giving_way())
             known = self._kept.get(_key(setup))
             self.is_stale = known is None
             if known is None:
@@ -104,7 +104,8 @@ class Workbench:
 
     def find(self, version: int) -> Compilation | None:
         with self.lock:
-            return next((each for each in self._kept.values() if each.version == version), None)
+            known = [*self._kept.values(), self.shown]
+            return next((each for each in known if each and each.version == version), None)
 
     def _work(self, round: Round) -> None:
         try:
@@ -126,18 +127,39 @@ class Workbench:
         setup = round.setup
         count = len(pipeline := setup.pipeline)
 
+        started = time.monotonic()
+        is_first = self.shown is None
+        previewed: set[str | None] = set()
+
         def on_step(name: str) -> None:
-            self._report(round, f"Compiling: {name}, {pipeline.names.index(name) + 1} of {count}")
+            done = pipeline.names.index(name)
+            level = pipeline[name].level
+            if is_first and time.monotonic() - started > _SLOW and level not in previewed:
+                previewed.add(level)
+                self._preview(round, done)
+            self._report(round, f"Compiling: {name}, {done + 1} of {count}")
 
         made = Compilation(trace(setup.module, pipeline, on_step), setup.order, self.earlier)
         _ = made.rows  # before the lock is taken, as it diffs every step
         with self.lock:
-            poll()
+            _go_on(round)
             self._kept[_key(setup)] = made
             if len(self._kept) > KEPT_COMPILATIONS:
                 self._kept.popitem(last=False)
             self._adopt(round, made)
             self._report(round, "Running", urgent=True)
+
+    def _preview(self, round: Round, count: int) -> None:
+        """Show the first passes of a long compilation. The built-in ones remember their results."""
+        done = takewhile(lambda entry: entry.step.level, round.setup.pipeline.entries[:count])
+        start = Pipeline(tuple(done))
+        steps = trace(round.setup.module, start)[: len(start) + 1]
+        made = Compilation(Trace(steps, start), start, self.earlier)
+        _ = made.rows
+        with self.lock:
+            _go_on(round)
+            self.shown = made
+            self.listener.show_compilation()
 
     def _adopt(self, round: Round, compilation: Compilation) -> None:
         self._kept.move_to_end(_key(round.setup))
@@ -157,7 +179,7 @@ class Workbench:
         except Exception as error:  # shown where the result would be
             outcome = error
         with self.lock:
-            poll()
+            _go_on(round)
             self.listener.show_run(round.stage, inputs, outcome)
         if isinstance(outcome, Run):
             round.ran.set_result(outcome)
@@ -172,7 +194,7 @@ class Workbench:
             self._report(round, "Checking", urgent=True, checks={}, culprit=None)
         for step in compilation.trace:
             if step.level == "back end" and step.name not in compilation.facts:
-                self._give_way()
+                self.jobs.wait_for_quiet()
                 try:
                     compilation.facts[step.name] = compilation.pages.facts(step)
                 except ExplorerError:
@@ -186,16 +208,9 @@ class Workbench:
                 checks.append(check)
                 label = f"Checking: {len(checks)} of {len(compilation.trace)} stages"
                 self._report(round, label, checks=verdicts(checks)["checks"])
-                self._give_way()
+                self.jobs.wait_for_quiet()
             compilation.verdicts = known = inputs, verdicts(checks)
         self._report(round, None, **known[1])
-
-    def _give_way(self) -> None:
-        """Python runs one thread at a time, so work that nobody waits for yields to clicks."""
-        poll()
-        while time.monotonic() - self.last_click < _QUIET:
-            time.sleep(_QUIET / 5)
-            poll()
 
     def _report(self, round: Round, busy: str | None, urgent: bool = False, **news: Any) -> None:
         with self.lock:
@@ -206,6 +221,12 @@ class Workbench:
             if urgent or busy is None or time.monotonic() - self._reported > _REPORT_EVERY:
                 self._reported = time.monotonic()
                 self.listener.show_progress(dict(self._progress))
+
+
+def _go_on(round: Round) -> None:
+    """Like `poll`, but it never pauses, so it is safe while the lock is held."""
+    if round.stop.cancelled:
+        raise Stopped("cancelled")
 
 
 def _key(setup: Setup) -> tuple[Any, ...]:

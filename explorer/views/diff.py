@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from explorer.ir import Line, Listing
+from explorer.limits import poll
 from explorer.views.alignment import Pair, align
 
 CONTEXT = 3  # unchanged lines that stay in sight on each side of a change
@@ -165,6 +166,7 @@ def _aligned(old: tuple[str, ...], new: tuple[str, ...]) -> list[Pair]:
 
 
 def _rows(old: _Numbered, new: _Numbered) -> tuple[Row, ...]:
+    poll()
     # The blank line after a function comes and goes with its neighbours: that is no change.
     spacer = []
     if old and not old[-1][1].text:

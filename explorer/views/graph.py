@@ -12,6 +12,7 @@ from explorer.views.links import link_keys
 from explorer.views.loop_nest import loop_nest
 
 WINDOW = 90  # boxes that are drawn at once; those before and after collapse into one box each
+REACH = 16  # boxes that an edge may pass
 
 _BOX_STYLES = {
     "input": {"fillcolor": "#eef1f4"},
@@ -74,7 +75,7 @@ def _draw(boxes: list[Box], start: int | None, source: Source | None) -> Drawing
         start = next((i for i, box in enumerate(boxes) if box.mark != "same"), 0) - WINDOW // 8
     start = max(0, min(start, len(boxes) - WINDOW))
     stop = start + WINDOW
-    drawing = new_drawing()
+    drawing = new_drawing(nslimit="8")
     names = {
         box: "earlier" if i < start else "later" if i >= stop else f"n{i}"
         for i, box in enumerate(boxes)
@@ -98,16 +99,30 @@ def _draw(boxes: list[Box], start: int | None, source: Source | None) -> Drawing
         if cluster is not None:
             frames[cluster.parent].subgraph(frame)
 
-    edges = {
-        (names[producer], names[box]): (type, box.mark == "removed")
-        for box in boxes
-        for producer, type in box.inputs
-        if names[producer] != names[box] and (names[producer], names[box]) != ("earlier", "later")
-    }
-    for (tail, head), (type, removed) in edges.items():
-        look = {"style": "dashed", "class": "removed"} if removed else {}
-        drawing.edge(tail, head, label("" if removed else f" {shorten(type, 36)} "), **look)
+    _draw_edges(boxes[start:stop], names, drawing)
+    if stop < len(boxes):
+        drawing.edge(names[boxes[stop - 1]], "later", style="dotted")
     return drawing
+
+
+def _draw_edges(boxes: list[Box], names: dict[Box, str], drawing: Drawing) -> None:
+    """A value from far above is named again beside its use. Long edges are hard to follow, and
+    Graphviz takes many seconds over them."""
+    # Graphviz puts a box that has no inputs just above its first use.
+    place = {box: position for position, box in enumerate(boxes) if box.inputs}
+    for position, box in enumerate(boxes):
+        removed = box.mark == "removed"
+        for index, (producer, type) in enumerate(dict.fromkeys(box.inputs)):
+            tail = names[producer]
+            if position - place.setdefault(producer, position) > REACH or (
+                tail == "earlier" and position > 0
+            ):
+                tail = f"{names[box]}_{index}"
+                text = label(shorten(producer.name or producer.text, 24))
+                drawing.node(tail, text, shape="plain", style="", **{"class": "again"})
+            look = {"style": "dashed", "class": "removed"} if removed else {}
+            text = label("" if removed else f" {shorten(type, 36)} ")
+            drawing.edge(tail, names[box], text, **look)
 
 
 def _frame(

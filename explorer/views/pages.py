@@ -8,7 +8,7 @@ from typing import Any
 
 from explorer import ir
 from explorer.errors import ArgumentError, did_you_mean
-from explorer.limits import deep_recursion
+from explorer.limits import deep_recursion, poll
 from explorer.source import Source
 from explorer.views import back_end, memory, syntax
 from explorer.views.code import Json, code_json, link_counts, plain_section
@@ -80,6 +80,7 @@ class Pages:
         if step.error is not None or (step.before is not None and step.before is step.after):
             added = removed = 0
         else:
+            poll()
             diff = self.diff(step)
             added, removed = diff.added, diff.removed
         return {

@@ -66,6 +66,25 @@ def test_a_slow_compilation_does_not_overwrite_a_later_one(explore):
     assert "stuck" not in widget.trace
 
 
+def test_a_slow_compilation_shows_its_first_passes_before_it_ends(explore, monkeypatch):
+    monkeypatch.setattr("explorer.notebook.workbench._SLOW", -1)
+    entered, release = threading.Event(), threading.Event()
+
+    @ex.module_pass
+    def stuck(module):
+        entered.set()
+        release.wait(60)
+        return module
+
+    widget = explore(SQUARE, 3, pipeline=ex.default_pipeline().insert_after("unroll", stuck))
+    assert entered.wait(60)
+    outline = widget._viewer.outline
+    page = widget._answer("step", outline["version"], step="dce")
+    assert [row["kind"] for row in page["code"]["rows"]].count("removed") == 1
+    release.set()
+    assert widget.result == 9 and widget._viewer.outline["version"] != outline["version"]
+
+
 def test_a_pass_that_raises_ends_the_trace_and_can_be_switched_off(explore):
     @ex.module_pass
     def broken(module):

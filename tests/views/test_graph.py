@@ -4,7 +4,7 @@ import graphviz
 
 import explorer as ex
 from explorer.views.drawing import label, new_drawing, to_svg
-from explorer.views.graph import WINDOW, graph
+from explorer.views.graph import REACH, WINDOW, graph
 from tests.support import NETWORK
 
 
@@ -90,6 +90,13 @@ def test_a_large_graph_collapses_around_its_first_change():
     assert len(nodes) == WINDOW + 2 and "~ v501 = cos" in nodes
     hidden = [int(text.split()[1]) for text in nodes if text.startswith("…")]
     assert sum(hidden) + WINDOW == 1002
+
+
+def test_a_value_from_far_above_is_named_again_in_place_of_a_long_edge():
+    module = ex.parse(
+        "def main(x: f32[4], w: f32[4]):\n" + "    x = x * w\n" * 30 + "    return x\n"
+    )
+    assert texts(graph(module), "again") == ["w"] * (30 - REACH - 1)
 
 
 def test_a_label_stays_text_in_dot_and_svg():
