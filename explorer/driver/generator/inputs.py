@@ -55,7 +55,8 @@ def simplest_choices(attempt: Callable[[Choose], T | None]) -> T | None:
         outcomes.append(found)
         return None if found is None else len(outcomes) - 1
 
-    settings = hypothesis.settings(database=None, max_examples=300, derandomize=True)
+    phases = (hypothesis.Phase.generate, hypothesis.Phase.shrink)
+    settings = hypothesis.settings(database=None, max_examples=300, derandomize=True, phases=phases)
     # Hypothesis keeps caches in the working directory, which here is a student's.
     with TemporaryDirectory() as scratch:
         configuration.set_hypothesis_home_dir(scratch)

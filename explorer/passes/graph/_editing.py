@@ -1,7 +1,7 @@
 """What the graph optimisations share: editing bindings in order, and keeping the result typed."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from explorer import ir
 from explorer.analysis.effects import Effects, uses_explicit_memory
@@ -12,7 +12,10 @@ from explorer.ir.traversal import attr_dims
 from explorer.ir.types import readable_dims, type_dims, type_parts, walk_type
 from explorer.ops import Effect
 from explorer.passes.remarks import collecting, record, remark
+from explorer.runtime.blame import in_prelude
+from explorer.source import join_spans
 
+N = TypeVar("N", bound=ir.Node)
 Item = ir.Binding | ir.Dataflow
 
 DEPTH = 32  # blocks that copied code may be nested in: Python reads only 100 levels of indentation
@@ -76,6 +79,30 @@ def instantiate(callee: ir.Function, types: Sequence[ir.Type], result: ir.Type) 
         else:
             pairs += zip(type_parts(formal), type_parts(actual), strict=False)
     return found
+
+
+def body_at(callee: ir.Function, call: ir.Call) -> ir.Block:
+    """A copy of the callee's body, with the call's arguments, dimensions and types in place."""
+    generic = instantiate(callee, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
+    arguments = dict(zip(callee.params, call.args, strict=True))
+    body = ir.clone(callee.body, arguments, generic.dims, generic.types)
+    return ir.transform(body, lambda n: called_from(n, call)) if is_from_prelude(callee) else body
+
+
+def is_from_prelude(node: ir.Node) -> bool:
+    return bool(node.spans) and in_prelude(node.spans[0])
+
+
+def called_from(node: N, call: ir.Node) -> N:
+    """A call copied out of the prelude remembers the user's line, which an error should show."""
+    if isinstance(node, ir.Call) and is_from_prelude(node):
+        return ir.evolve(node, spans=join_spans(node.spans, call.spans))
+    return node
+
+
+@ir.memoized
+def is_recursive(module: ir.Module, name: str) -> bool:
+    return name in ir.reachable(module, ir.referenced_globals(module[name]))
 
 
 @ir.memoized

@@ -7,7 +7,14 @@ from explorer.analysis.effects import Effects, effects_in
 from explorer.ir.traversal import attr_dims
 from explorer.ir.types import type_dims, walk_type
 from explorer.passes.base import module_pass
-from explorer.passes.graph._editing import Editor, Item, blocks_of, is_copy, without_stale_marks
+from explorer.passes.graph._editing import (
+    Editor,
+    Item,
+    blocks_of,
+    is_copy,
+    is_from_prelude,
+    without_stale_marks,
+)
 from explorer.passes.graph._regions import with_outputs
 from explorer.passes.remarks import brief, collecting, record, remark
 
@@ -173,13 +180,9 @@ def _without_unused(module: ir.Module) -> ir.Module:
     return module.with_definitions(d for d in module.definitions if d.name in needed)
 
 
-def _is_from_prelude(data: ir.DataDef) -> bool:
-    return bool(data.spans) and data.spans[0].source.name == "prelude"
-
-
 def _without_unused_data(module: ir.Module) -> ir.Module:
     """Drop the prelude's data types once nothing mentions them. The user's own always stay."""
-    linked = [data for data in module.data if _is_from_prelude(data)]
+    linked = [data for data in module.data if is_from_prelude(data)]
     if not linked:
         return module
     types = [node.type for node in ir.post_order(module) if isinstance(node, ir.Expr)]

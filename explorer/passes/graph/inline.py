@@ -9,12 +9,13 @@ from explorer.passes.graph._editing import (
     DEPTH,
     Editor,
     Item,
+    body_at,
     dimension_vars,
     has_open_types,
     if_well_typed,
-    instantiate,
     is_copy,
     is_optimisable,
+    is_recursive,
     nesting,
     size,
     without_stale_marks,
@@ -126,7 +127,7 @@ class _Inliner(Editor):
         callee: ir.Node
         if isinstance(target, ir.GlobalVar):
             name, callee = target.name, self.module[target.name]
-            recursive = _is_recursive(self.module, name)
+            recursive = is_recursive(self.module, name)
             only_call = _mentions(self.module)[name] == 1
         elif (local := self.local.get(target)) is not None:
             name, callee = local.var.name, local.value
@@ -144,9 +145,7 @@ class _Inliner(Editor):
         remark("inline", f"`{name}` was inlined: {why}", call)
         self.room -= max(lines, 1) - 1
         self.specialised |= bool(dimension_vars(callee)) or has_open_types(callee)
-        generic = instantiate(callee, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
-        arguments = dict(zip(callee.params, call.args, strict=True))
-        return ir.clone(callee.body, arguments, generic.dims, generic.types)
+        return body_at(callee, call)
 
     def objection(self, callee: ir.Function, only_call: bool) -> str | None:
         lines = size(callee)
@@ -161,11 +160,6 @@ class _Inliner(Editor):
         if (levels := nesting(callee.body)) > 1 and self.depth + levels > DEPTH:
             return "the code would be nested too deeply to read"
         return None
-
-
-@ir.memoized
-def _is_recursive(module: ir.Module, name: str) -> bool:
-    return name in ir.reachable(module, ir.referenced_globals(module[name]))
 
 
 @ir.memoized

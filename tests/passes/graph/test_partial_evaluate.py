@@ -430,3 +430,13 @@ def test_a_list_that_is_longer_than_the_stack_is_deep(monkeypatch):
     module = ex.passes.dce(ex.passes.partial_evaluate(ex.parse("\n".join(lines))))
     assert list(module.functions) == ["main"]
     assert ex.interpret(module)(-1) == list(range(1200, -1, -1))
+
+
+def test_a_failure_in_unfolded_prelude_code_points_at_the_users_line():
+    source = "def main(xs: List[f32]):\n    return hd(xs) + hd(tl(xs))"
+    for name in ("inline", "partial_evaluate"):
+        executable = ex.compile(source, ex.default_pipeline().only(name))
+        for items in ([], [1.0]):
+            with pytest.raises(ex.RunError, match="empty list") as caught:
+                executable(items)
+            assert caught.value.line == 2

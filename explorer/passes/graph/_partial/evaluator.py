@@ -9,6 +9,7 @@ from explorer import ir
 from explorer.analysis.effects import effects_in
 from explorer.ops import Effect
 from explorer.passes.graph._editing import (
+    called_from,
     dimension_vars,
     has_open_types,
     instantiate,
@@ -58,6 +59,7 @@ class Evaluator:
         self.unfolded: list[str] = []
         self.names: dict[ir.Var, ir.Expr] = {}  # a call's result keeps the name that it had
         self.specialised = False
+        self.site: ir.Node = function  # the call that the outermost unfolding began at
 
     def evaluate(self) -> tuple[ir.Function, bool]:
         """The residual function, and whether it has filled in another's dimensions."""
@@ -246,6 +248,8 @@ class Evaluator:
         lengths = [len(log) for log in logs]
         marks = self.trail.mark(), self.store.trail.mark()
         activation = self.unfolding.enter(key, name, args, place.draft)
+        if activation is self.unfolding.outermost:
+            self.site = binding.value
         self.unfolding.credit(code)
         self.unfolded.append(name)
         try:
@@ -296,6 +300,8 @@ class Evaluator:
 
     def emit(self, origin: ir.Binding, value: ir.Expr, env: Env, place: Place) -> Atom:
         """Leave a computation for run time."""
+        if self.unfolding.outermost is not None:
+            value = called_from(value, self.site)
         self.fill(place.reserve(origin), var := env.variable_for(origin.var), value)
         return Atom(var)
 
