@@ -111,7 +111,7 @@ class _Needs:
             self._use(use for use in self.aliases.uses(binding.value) if use[0] is not binding.var)
 
     def _branches(self, value: ir.Expr) -> None:
-        """Each arm starts from what is needed after the branch. Before it, all their needs count."""
+        """Each arm starts from what is needed after the branch. Before it, any need counts."""
         needed: list[tuple[ir.Var, Places]] = []
         for arm in arms(value):
             mark = len(self.changes)

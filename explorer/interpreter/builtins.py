@@ -18,6 +18,7 @@ from explorer.interpreter import tape
 from explorer.interpreter.environment import Env, concrete
 from explorer.interpreter.kernels import Kernels, allocate
 from explorer.runtime import conversion
+from explorer.runtime.blame import failed_assertion
 from explorer.runtime.registry import call_registered
 from explorer.runtime.values import Closure, Ref, Value, print_values
 
@@ -84,8 +85,7 @@ def _print(site: Site, *values: Value) -> Value:
 @_builtin
 def _assert_true(site: Site, condition: Value) -> Value:
     if not condition:
-        message = site.attr("message")
-        raise RunError(f"assertion failed: {message}" if message else "assertion failed")
+        raise failed_assertion(site.attr("message"))
     return ()
 
 

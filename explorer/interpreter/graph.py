@@ -8,6 +8,7 @@ first, and so a loop takes no space.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
@@ -25,9 +26,11 @@ from explorer.interpreter.environment import (
     Env,
     attributes,
     bind_arguments,
+    concrete,
     constant,
 )
 from explorer.interpreter.kernels import Kernels
+from explorer.ir.traversal import attr_dims
 from explorer.runtime.allocator import Allocator
 from explorer.runtime.blame import users_place
 from explorer.runtime.values import Closure, Value, Variant, make_tuple, show
@@ -261,7 +264,16 @@ class Interpreter:
             shortcut = SHORTCUTS[name]
             return lambda env: shortcut(*values(env))
         attrs = attributes(call)
+        if isinstance(call.type, ir.TensorType) and any(attr_dims(tuple(call.attrs.values()))):
+            attrs = partial(_with_checked_shape, attrs, call.type)
         return lambda env: tape.apply_operator(name, values(env), attrs(env))
+
+
+def _with_checked_shape(attrs: Code, type: ir.TensorType, env: Env) -> Value:
+    """NumPy makes something of `arange(-3)`, but no tensor has the type `i64[k]` for that `k`."""
+    if min(shape := concrete(type.shape, env), default=0) < 0:
+        raise RunError(f"a tensor cannot have the shape {list(shape)}: a size is negative")
+    return attrs(env)
 
 
 def _place_of(failed: Step | None, last_call: Step | None, waiting: list[Frame]) -> Span | None:

@@ -31,6 +31,7 @@ from explorer.interpreter.environment import (
 from explorer.interpreter.extern import call_extern
 from explorer.interpreter.packed import call_packed_kernel
 from explorer.runtime.allocator import Allocator
+from explorer.runtime.blame import failed_assertion
 from explorer.runtime.values import Value
 
 RESULT, DEPTH = "result", "depth"  # kept in the environment, beside the variables
@@ -233,8 +234,7 @@ def _return(value: Code, env: Env) -> Jump:
 def _assert(statement: ir.Assert, condition: Code, env: Env) -> None:
     holds = condition(env)
     if not (holds[lanes_on(env, len(holds))].all() if holds.ndim else holds):
-        message = f": {statement.message}" if statement.message else ""
-        raise RunError(f"assertion failed{message}", statement.spans)
+        raise failed_assertion(statement.message, statement.spans)
 
 
 def _count(var: ir.Var, bounds: Code, body: Code, env: Env) -> Jump | None:

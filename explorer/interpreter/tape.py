@@ -191,7 +191,7 @@ def _way_back(
 
 @dataclass(frozen=True)
 class Gradient(Closure):
-    """`gradient(function)`. It needs the interpreter's `closure_of` to run the rules."""
+    """`gradient(function)`. `closure_of` has the interpreter run an operator's rule."""
 
     function: Closure
     closure_of: Callable[[ir.Function], Closure]

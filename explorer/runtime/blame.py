@@ -1,7 +1,8 @@
-"""Choosing the line that an error shows. When `hd([])` fails, the mistake is at the call."""
+"""How the engines report a failure. When `hd([])` fails, the line to show is the call's."""
 
 from collections.abc import Iterable
 
+from explorer.errors import RunError
 from explorer.source import Span, Spans
 
 
@@ -18,3 +19,7 @@ def users_place(places: Iterable[Spans]) -> Span | None:
                 return span
             first = first or span
     return first
+
+
+def failed_assertion(message: str, where: Spans = ()) -> RunError:
+    return RunError(f"assertion failed: {message}" if message else "assertion failed", where)

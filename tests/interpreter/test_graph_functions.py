@@ -168,3 +168,9 @@ def test_a_failure_in_the_prelude_shows_the_line_that_called_it(use):
         with pytest.raises(ex.RunError, match="an empty list has no head") as caught:
             program([])
         assert (caught.value.span.source.name, caught.value.line) == ("", 3)
+
+
+@pytest.mark.parametrize("value", ["arange(k)", "zeros((k,))", "reshape(ones((k * k,)), (k, k))"])
+def test_a_negative_size_is_an_error_as_it_is_in_compiled_code(value):
+    with pytest.raises(ex.RunError, match="a size is negative"):
+        ex.interpret(f"def main(k: i64): return {value}")(-3)

@@ -72,8 +72,8 @@ def differentiate(module: ir.Module) -> ir.Module:
 
 
 def _expand_all(module: ir.Module) -> ir.Module:
+    """The innermost gradients go first. What they become is ordinary code to those around them."""
     globals = TapedGlobals(module)
-    # The innermost gradients go first. What they become is ordinary code to those around them.
     before = module
     while waiting := [f for f in module.definitions if gradients_in(f)]:
         module = before = globals.module = settle(module, before, trusted=True)

@@ -17,6 +17,7 @@ import numpy as np
 from explorer import dtypes
 from explorer.errors import RunError
 from explorer.runtime.allocator import Allocator
+from explorer.runtime.blame import failed_assertion
 from explorer.runtime.conversion import match_cast
 from explorer.runtime.registry import call_registered
 from explorer.runtime.types import read_type
@@ -96,7 +97,7 @@ def _write_ref(cell: Ref, value: Value) -> None:
 
 def _assert(condition: Value, message: str) -> None:
     if not condition:
-        raise RunError(f"assertion failed: {message}" if message else "assertion failed")
+        raise failed_assertion(message)
 
 
 def _sizes(names: Sequence[str], values: Sequence[Value]) -> dict[str, int]:

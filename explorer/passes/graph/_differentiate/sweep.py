@@ -28,7 +28,7 @@ def has_floats(type: ir.Type | None) -> bool:
     return type is not None and any(map(is_float, walk_type(type)))
 
 
-def is_plain(type: ir.Type | None) -> bool:
+def holds_only_tensors(type: ir.Type | None) -> bool:
     """Is this a tensor, or a nest of tuples of them?"""
     return not holds(type, (ir.FuncType, ir.RefType, ir.DataType, ir.TypeVar, ir.OpaqueType))
 
@@ -62,7 +62,7 @@ def no_rule(call: ir.Call) -> DiagnosticError:
 def check_tracked(call: ir.Call) -> None:
     """Refuse a call on varying values whose outcome goes where no adjoint can follow it."""
     writes_arguments = ir.op_name(call) is None and call.type == ir.UNIT
-    if writes_arguments or not is_plain(call.type):
+    if writes_arguments or not holds_only_tensors(call.type):
         raise no_rule(call)
 
 
@@ -133,7 +133,9 @@ def straight_line_activity(function: ir.Function, module: ir.Module) -> set[ir.V
 
     Control flow, closures and data need none as long as nothing that varies goes into them.
     """
-    if not all(is_plain(value.type) for value in (*function.params, function.body.result)):
+    if not all(
+        holds_only_tensors(value.type) for value in (*function.params, function.body.result)
+    ):
         return None
     active = {param for param in function.params if has_floats(param.type)}
     for binding in function.body.flat_bindings():
@@ -142,7 +144,7 @@ def straight_line_activity(function: ir.Function, module: ir.Module) -> set[ir.V
             continue
         if isinstance(value, ir.Call) and is_primitive(value, module):
             check_tracked(value)
-        elif not (isinstance(value, ir.Tuple | ir.Field) and is_plain(binding.var.type)):
+        elif not (isinstance(value, ir.Tuple | ir.Field) and holds_only_tensors(binding.var.type)):
             return None
         if has_floats(binding.var.type):
             active.add(binding.var)
