@@ -17,6 +17,7 @@ from explorer.driver.back_end import STEPS, BackEnd
 from explorer.driver.compilation import Program, as_module, as_pipeline
 from explorer.driver.engines import Run, engine_for, observe
 from explorer.errors import PipelineError, did_you_mean
+from explorer.frontend.parser import PARSE_SECONDS
 from explorer.ir.printer import listing
 from explorer.limits import Stopped, deep_recursion
 from explorer.passes.base import Pass
@@ -324,9 +325,8 @@ def trace(
 ) -> Trace:
     """Compile, and keep every stage. `on_step` is told each pass's name before it runs."""
     pipeline = as_pipeline(pipeline)
-    start = time.perf_counter()
     module = as_module(program)
-    parsed = _Outcome(module, time.perf_counter() - start)
+    parsed = _Outcome(module, PARSE_SECONDS[module])
     steps: list[Step] = [_ParseStep("parse", "source", _PARSE_DOC, True, None, parsed)]
     level = "graph"
     for name, step in pipeline.entries:

@@ -19,6 +19,10 @@ from explorer.frontend.linking import Globals
 from explorer.frontend.syntax import Syntax, dotted, number
 
 
+_NOT_A_RANGE = "a `for` runs over a `range`, or over a fixed list that is annotated or written out"
+_RANGE_HINT = "write `for i in range(n)` and index; for a `List`, use `map` or `foldl`"
+
+
 def read_function(syntax: Syntax, globals: Globals, node: ast.FunctionDef) -> ir.Function:
     params, scope = read_signature(syntax, globals, plain_parameters(syntax, node), in_kernel=False)
     reader = FunctionReader(syntax, globals, dict(scope), Flow(node.body))
@@ -30,6 +34,8 @@ def read_function(syntax: Syntax, globals: Globals, node: ast.FunctionDef) -> ir
 
 
 class FunctionReader(StatementReader):
+    copies = 1  # how many times the loops around this statement repeat it
+
     def statement(
         self, node: ast.stmt, body: Sequence[ast.stmt], next: int, end: End
     ) -> ir.Expr | None:
@@ -54,6 +60,8 @@ class FunctionReader(StatementReader):
                     self.joining_branch(node)
                     return None
                 return self.leaving_branch(node, body[next:], end)
+            case ast.For(_, over, _, []) if not isinstance(over, ast.Call):
+                self.unrolled_loop(node)
             case ast.For() | ast.While():
                 return self.loop(node, body, next, end)
             case ast.With([ast.withitem(ast.Call(function, [], []), None)]) if dotted(
@@ -250,13 +258,31 @@ class FunctionReader(StatementReader):
         self.unpacked(results, start, node)
         return None
 
+    def unrolled_loop(self, node: ast.For) -> None:
+        """The items of a fixed list may differ in type, so each gets its own copy of the body."""
+        whole = self.expr(node.iter)
+        whole = whole if isinstance(whole, ir.Var) else self.bind("", whole, node.iter)
+        values = (b.value for b in self.items if isinstance(b, ir.Binding) and b.var is whole)
+        known = whole.type or next(values, None)
+        if not isinstance(known, ir.TupleType | ir.Tuple) or known.keys:
+            self.fail(node.iter, _NOT_A_RANGE, _RANGE_HINT)
+        if self.frame.flow.exits(node.body) != {ast.Pass}:
+            self.fail(node, "a loop over a fixed list cannot be left early", "test with `if` instead")
+        outer, self.copies = self.copies, self.copies * max(len(known.fields), 1)
+        if self.copies > limits.NESTING:
+            self.fail(node, f"the loop's body would be copied more than {limits.NESTING:,} times", _RANGE_HINT)
+        for index in range(len(known.fields)):
+            self.assign(node.target, ir.Field(whole, index, spans=self.spans(node.iter)))
+            for statement in node.body:
+                self.statement(statement, [], 0, ir.make_tuple)
+        self.copies = outer
+
     def counter(self, node: ast.For) -> "_Counter":
         match node.target, node.iter:
             case ast.Name(name), ast.Call(ast.Name("range"), [_] | [_, _] | [_, _, _] as args, []):
                 pass
             case _:
-                hint = "write `for i in range(n)` and index; for a `List`, use `map` or `foldl`"
-                self.fail(
+                self.fail(node.iter, _NOT_A_RANGE, _RANGE_HINT)
                     node.iter, "a graph function's `for` counts one name over a `range`", hint
                 )
         bounds: list[ir.Expr] = []

@@ -11,7 +11,15 @@ from explorer.frontend.decorations import decorator_name, read_attrs
 from explorer.frontend.expressions import ExpressionReader, Scope, Unavailable
 from explorer.frontend.flow import Flow, arms, assigned
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, is_docstring, items, number, too_deep
+from explorer.frontend.syntax import (
+    Syntax,
+    dotted,
+    is_docstring,
+    items,
+    number,
+    too_deep,
+    whole_number,
+)
 from explorer.ir.loops import LOOP_KINDS
 
 
@@ -248,7 +256,11 @@ class KernelReader(ExpressionReader):
                 "write `for i in range(n)` or `for i, j in grid(m, n)`",
             )
         variables = [ir.Var(dotted(target), ir.I64, spans=self.spans(target)) for target in targets]
-        bounds, spans = self.in_order(call.args), self.spans(node)
+        sizes = [
+            arg if (n := whole_number(arg)) is None else ast.copy_location(ast.Constant(n), arg)
+            for arg in call.args
+        ]
+        bounds, spans = self.in_order(sizes), self.spans(node)
         if kind == "grid":
             if len(variables) > 1 and ast.Break in self.flow.exits(node.body):
                 self.fail(

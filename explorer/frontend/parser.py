@@ -1,11 +1,12 @@
 """From source text to a typed module."""
 
 import ast
+import time
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from explorer import dtypes, ir, limits
 from explorer.analysis.typing import infer_types
@@ -50,33 +51,37 @@ def parse_file(path: str | PathLike[str]) -> ir.Module:
 
 def parse_source(source: Source, namespace: Mapping[str, Any], kernels: bool = False) -> ir.Module:
     """With `kernels`, each function is a kernel, however it is decorated."""
-    syntax = Syntax(source)
+    start, syntax = time.perf_counter(), Syntax(source)
     try:
         with limits.deep_recursion():
             globals = Globals(namespace)
             module = _read_module(syntax, globals, kernels)
             return checked(
-                module, [name for name in module.functions if name not in globals.linked]
+                module, [name for name in module.functions if name not in globals.linked], start
             )
     except RecursionError:
         raise too_deep() from None
 
 
-_CHECKED: WeakSet[ir.Module] = WeakSet()
+# The modules that need no second check, with the seconds that it took to read and check each.
+PARSE_SECONDS: WeakKeyDictionary[ir.Module, float] = WeakKeyDictionary()
 
 
 @limits.deep_recursion()
-def checked(module: ir.Module, only: list[str] | None = None) -> ir.Module:
+def checked(
+    module: ir.Module, only: list[str] | None = None, start: float | None = None
+) -> ir.Module:
     """Freshly read or hand-built IR, typed, named and verified."""
-    if module in _CHECKED:
+    if module in PARSE_SECONDS:
         return module
+    start = start or time.perf_counter()
     module = infer_types(module, only)
     functions = [
         f for name in only or module.functions if isinstance(f := module[name], ir.Function)
     ]
     module = module.updated(*(settle_names(lift_statements(function)) for function in functions))
     verify(module, only)
-    _CHECKED.add(module)
+    PARSE_SECONDS[module] = time.perf_counter() - start
     return module
 
 

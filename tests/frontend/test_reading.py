@@ -228,6 +228,17 @@ def main(x: f32[2**1, 3]):
     size = 1 << 2
     return sum(ones((10**2, size)))
 """, (X,), 400),
+    "a loop over a fixed list": ("""
+def main(x: f32[m, 3], layers: [f32[3, 2], f32[2, 3]]):
+    for w in layers:
+        if m > 1:
+            x = x * 2
+        x = x @ w
+    scales = [(1, x), (2, x)]
+    for k, y in scales:
+        x = x + k * y
+    return x
+""", (X, [X.T, X]), 16 * X @ X.T @ X),
     "vectors": ("""
 @kernel
 def twice(A: f32[n], B: f32[n]):

@@ -134,6 +134,11 @@ def test_deeper_source_is_a_diagnostic(body):
         ex.parse(f"def main(x: f32):\n    {body}")
 
 
+def test_a_type_that_keeps_doubling_is_refused():
+    with pytest.raises(ex.DiagnosticError, match="more than 20,000 parts"):
+        ex.parse("def main(t: f32):\n" + "    t = (t, t)\n" * 40 + "    return t")
+
+
 def test_longer_source_is_refused():
     with pytest.raises(ex.DiagnosticError, match="longer than the limit"):
         ex.parse("#" * (limits.SOURCE_CHARACTERS + 1))

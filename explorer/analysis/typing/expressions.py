@@ -124,7 +124,11 @@ class ExpressionInference(Inference):
             raise DiagnosticError(
                 f"`{operator.name}` cannot be used in a"
                 f" {'kernel' if self.in_kernel else 'graph function'}",
-                hint="a kernel works on one element at a time: write the loop"
+                hint=(
+                    "use it in a graph function"
+                    if operator.kind is ops.Kind.OPAQUE
+                    else "a kernel works on one element at a time: write the loop"
+                )
                 if self.in_kernel
                 else "use it in a function marked `@kernel`",
             )

@@ -1,5 +1,7 @@
 """Type inference for graph functions."""
 
+from itertools import islice
+
 from explorer import ir, ops
 from explorer.analysis.typing.calls import Instance
 from explorer.analysis.typing.exhaustive import constructor_fields, missing_case
@@ -9,7 +11,14 @@ from explorer.analysis.typing.special import type_special_call
 from explorer.analysis.typing.unification import Unknown
 from explorer.errors import DiagnosticError, did_you_mean
 from explorer.ir import dims
-from explorer.ir.types import substitute_type, type_dims
+from explorer.ir.types import substitute_type, type_dims, type_parts, walk_type
+from explorer.limits import TYPE_PARTS
+
+
+def _check_size(type: ir.Type) -> None:
+    if type_parts(type) and next(islice(walk_type(type), TYPE_PARTS, None), None):
+        hint = "keep that many values in a tensor or a `List`"
+        raise DiagnosticError(f"this value's type has more than {TYPE_PARTS:,} parts", hint=hint)
 
 
 class FunctionInference(ExpressionInference):
@@ -105,6 +114,7 @@ class FunctionInference(ExpressionInference):
                 else:
                     value = self.expect(value, stated, what, binding.spans)
                 typed = self.declare(var, self.unifier.resolve(stated or value.type))
+                _check_size(ir.type_of(typed))
                 if typed.type != ir.ANY:
                     self.definitions[typed] = value
             if self.pending:
@@ -385,7 +395,7 @@ class FunctionInference(ExpressionInference):
             case ir.TuplePattern(parts):
                 fits = isinstance(type, ir.TupleType) and len(type.fields) == len(parts)
                 shape = type if fits else ir.TupleType(tuple(self.unifier.unknown() for _ in parts))
-                fields = ir.types.type_parts(shape)
+                fields = type_parts(shape)
             case _:
                 return pattern
         if not self.unifier.fit(type, shape, widen=False):

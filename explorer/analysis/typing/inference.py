@@ -62,7 +62,7 @@ def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
             return (
                 "reduce it with `any(...)` or `all(...)`"
                 if actual.shape
-                else "compare it: `x != 0`"
+                else "compare it, as with `!= 0`"
             )
         if actual.dtype != expected.dtype and len(actual.shape) == len(expected.shape):
             return f"cast it with `{expected.dtype}(...)`"
@@ -71,6 +71,8 @@ def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
         if expected.shape and not actual.shape:
             return "make a tensor of that shape, as with `zeros(...)` or `full(...)`"
         return "the shapes must agree, and two different symbolic dimensions never do"
+    if isinstance(actual, ir.TupleType) and getattr(expected, "name", None) == "List":
+        return "brackets make a fixed-length list; a `List` is `Cons(1, Cons(2, Nil()))`"
     if actual == ir.ANY:
         return f"check it with `match_cast(value, {expected})`"
     if isinstance(actual, ir.RefType):
