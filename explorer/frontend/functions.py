@@ -18,7 +18,6 @@ from explorer.frontend.graph_statements import End, Frame, StatementReader
 from explorer.frontend.linking import Globals
 from explorer.frontend.syntax import Syntax, dotted, number
 
-
 _NOT_A_RANGE = "a `for` runs over a `range`, or over a fixed list that is annotated or written out"
 _RANGE_HINT = "write `for i in range(n)` and index; for a `List`, use `map` or `foldl`"
 
@@ -267,10 +266,16 @@ class FunctionReader(StatementReader):
         if not isinstance(known, ir.TupleType | ir.Tuple) or known.keys:
             self.fail(node.iter, _NOT_A_RANGE, _RANGE_HINT)
         if self.frame.flow.exits(node.body) != {ast.Pass}:
-            self.fail(node, "a loop over a fixed list cannot be left early", "test with `if` instead")
+            self.fail(
+                node, "a loop over a fixed list cannot be left early", "test with `if` instead"
+            )
         outer, self.copies = self.copies, self.copies * max(len(known.fields), 1)
         if self.copies > limits.NESTING:
-            self.fail(node, f"the loop's body would be copied more than {limits.NESTING:,} times", _RANGE_HINT)
+            self.fail(
+                node,
+                f"the loop's body would be copied more than {limits.NESTING:,} times",
+                _RANGE_HINT,
+            )
         for index in range(len(known.fields)):
             self.assign(node.target, ir.Field(whole, index, spans=self.spans(node.iter)))
             for statement in node.body:
@@ -283,8 +288,6 @@ class FunctionReader(StatementReader):
                 pass
             case _:
                 self.fail(node.iter, _NOT_A_RANGE, _RANGE_HINT)
-                    node.iter, "a graph function's `for` counts one name over a `range`", hint
-                )
         bounds: list[ir.Expr] = []
         for role, arg in zip(
             ("stop",) if len(args) == 1 else ("start", "stop", "step"), args, strict=False
