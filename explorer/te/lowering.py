@@ -35,6 +35,7 @@ Places = Mapping[Var, Dim]  # the value of each axis of a formula
 
 _MAX_COPIES = 8  # of one formula in a kernel; more could multiply from tensor to tensor
 _MAX_DEPTH = 100  # of formulas inside formulas
+_LIGHT = ("add", "subtract", "multiply", "negative", "abs")
 
 
 @dataclass
@@ -318,6 +319,8 @@ class _Lowering:
         blocked = careful and dtype == "f64"
         by_length = careful and dtype == "f32" and self.is_row_of_any_length(expr, scope)
         widened = careful and dtype == "f32" and not by_length
+        if widened and expr.contiguous and isinstance(count, int) and self.is_light(expr.value):
+            return self.sum_by_quarters(expr, places, scope, owner)
         first = identity(expr.combine, "f64" if widened else dtype)
         declarations = Scope()  # they go right before the loop, after all that is hoisted from it
 
@@ -345,6 +348,36 @@ class _Lowering:
         scope.items += declarations.items
         outer.close(scope)
         return ir.inherit_spans(result, spans)
+
+    def is_light(self, expr: Expr) -> bool:
+        """Is this so little arithmetic on finished tensors that no part of it is worth keeping?"""
+        reads = [node.tensor for node in ir.post_order(expr) if isinstance(node, Read)]
+        formulas = [t.body for t in dependencies(reads, self.ready) if t.body is not None]
+        work = [n for n in ir.post_order([expr, *formulas]) if n.CHILDREN and type(n) is not Read]
+        return len(work) <= 4 and all(ir.op_name(node) in _LIGHT for node in work)
+
+    def sum_by_quarters(self, expr: Reduce, places: Places, scope: Scope, owner: Tensor) -> Expr:
+        """A long f32 sum, where widening each term would take longer than the rest of the work.
+
+        So one term from each quarter of the longest axis is added in f32, and those sums in f64.
+        """
+        spans, axis = owner.spans, max(expr.axes, key=lambda each: cast(int, each.stop))
+        quarter = axis.stop // 4
+        total = scope.let(self.names.fresh("acc"), identity("add", "f64"), spans)
+        for start, stop, terms in ((0, quarter, 4), (4 * quarter, axis.stop, 1)):
+            if start == stop:
+                continue
+            axes = [Axis(a.name, stop, start) if a is axis else a for a in expr.axes]
+            outer, index = self.open(scope, axes, spans, places)
+            part = outer.let(self.names.fresh("part"), identity("add", "f32"), spans)
+            inner, (which,) = self.open(outer, [Axis("quarter", terms)], spans)
+            at = {**places, **dict(zip(expr.axes, index, strict=True))}
+            at[axis] += which * quarter
+            Accumulator("add", part, spans).update(inner, self.emit(expr.value, at, inner, owner))
+            inner.close(outer)
+            Accumulator("add", total, spans).update(outer, part)
+            outer.close(scope)
+        return ir.call("cast", total, dtype="f32", spans=spans)
 
     def is_row_of_any_length(self, expr: Reduce, scope: Scope) -> bool:
         """Is this one of many sums along memory, whose length is known only at run time?"""

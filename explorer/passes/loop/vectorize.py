@@ -131,7 +131,7 @@ def _width(loop: ir.For, scope: Scope, machine: Machine) -> int:
     native = _register_lanes(loop, machine)
     most = constant_bound(scope.extent(loop))
     if most is not None and most <= 4 * native:
-        return lanes_for(most)
+        return max(most, 2) if isinstance(scope.extent(loop), int) else lanes_for(most)
     totals = assigned_in(loop.body) - (set() if loops_in(loop.body) else declared_in(loop))
     busy = sum(operations(statement)[0] for statement in ir.statements(loop.body)) > 16
     width = native * (4 if totals and not busy else 2)
