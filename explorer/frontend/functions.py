@@ -10,7 +10,7 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from explorer import ir
+from explorer import ir, limits
 from explorer.frontend.annotations import plain_parameters, read_signature
 from explorer.frontend.decorations import read_attrs
 from explorer.frontend.flow import Flow, Loop, arms, assigned, is_endless

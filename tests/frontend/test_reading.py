@@ -221,7 +221,7 @@ def main(x: f32[n]):
 """, (V,), V * 2),
     "a list of indices": ("""
 def main(x: f32[m, 3]):
-    return x[:, [0, 2]], take(x, [1])
+    return x[:, [0, 2]], take(x, [1], axis=0)
 """, (X,), (X[:, [0, 2]], X[[1]])),
     "powers as sizes": ("""
 def main(x: f32[2**1, 3]):
