@@ -14,7 +14,14 @@ from IPython.display import display
 from explorer.errors import ArgumentError, did_you_mean
 from explorer.notebook.jobs import Jobs
 from explorer.views.code import Json
-from explorer.views.rendering import error_html, render, script, standalone, stylesheet
+from explorer.views.rendering import (
+    VIEWER_STYLES,
+    error_html,
+    render,
+    script,
+    standalone,
+    stylesheet,
+)
 
 _STATIC = Path(__file__).parent / "static"
 _PLAY_INTERVAL = 1_500  # milliseconds on each step
@@ -24,9 +31,7 @@ class Viewer(anywidget.AnyWidget):
     """The pass rail and the panes. `views/static/viewer.js` says what the traits hold."""
 
     _esm = script(_STATIC / "widget.js")
-    _css = str(stylesheet("code", "drawing", "viewer")) + (_STATIC / "controls.css").read_text(
-        "utf-8"
-    )
+    _css = str(stylesheet(*VIEWER_STYLES)) + (_STATIC / "controls.css").read_text("utf-8")
 
     outline = traitlets.Dict().tag(sync=True)
     progress = traitlets.Dict().tag(sync=True)

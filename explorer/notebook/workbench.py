@@ -163,7 +163,8 @@ class Workbench:
 
     def _adopt(self, round: Round, compilation: Compilation) -> None:
         self._kept.move_to_end(_key(round.setup))
-        self.shown, self.is_stale, self._progress = compilation, False, {}
+        self.shown, self.is_stale = compilation, False
+        self._progress = dict(compilation.verdicts[1]) if compilation.verdicts else {}
         self.listener.show_compilation()
         round.compiled.set_result(compilation)
 

@@ -14,7 +14,7 @@ from explorer.limits import Stopped, poll
 from explorer.source import Source
 from explorer.views.code import Json
 from explorer.views.pages import Pages
-from explorer.views.rendering import STATIC, error_html, render, script, stylesheet
+from explorer.views.rendering import STATIC, VIEWER_STYLES, error_html, render, script, stylesheet
 from explorer.views.static_forms import steps_html
 from explorer.views.steps import StepLike
 from explorer.views.verdicts import verdicts
@@ -54,7 +54,7 @@ def page(trace: TraceLike) -> str:
         render(
             "page",
             title=f"{name} · Compiler explorer" if name else "Compiler explorer",
-            css=stylesheet("code", "drawing", "viewer", "page"),
+            css=stylesheet(*VIEWER_STYLES, "page"),
             fallback=steps_html(steps),
             data=base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode(),
             script=Markup(code),

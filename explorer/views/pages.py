@@ -23,6 +23,7 @@ from explorer.views.steps import StepLike, summary_of
 
 WHOLE_BY_DEFAULT = 160  # lines; a longer stage opens at one function
 WHOLE_AT_MOST = 6_000
+FETCHED_AHEAD = 1_000  # lines; the viewer asks for a stage this short before it is selected
 MOST_REMARKS = 1_000
 
 
@@ -73,7 +74,6 @@ class Pages:
             "enabled": True,
             "tag": getattr(step, "tag", ""),
             "hasInner": step.name == "optimize_llvm",
-            "isCheap": not late,
         } | ({} if late else self.facts(step))
 
     def facts(self, step: StepLike) -> Json:
@@ -89,6 +89,7 @@ class Pages:
             "removed": removed,
             "seconds": step.seconds,
             "failed": step.error is not None,
+            "isShort": len(step.listing.lines) <= FETCHED_AHEAD,
         }
 
     def source_json(self) -> Json | None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import jinja2
 
 STATIC = Path(__file__).parent / "static"
+VIEWER_STYLES = ("code", "drawing", "viewer", "rail", "panes", "notes", "widths")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "(.+)";\n', re.MULTILINE)
 
 

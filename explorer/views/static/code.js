@@ -4,6 +4,8 @@ import { h, plural, reveal } from "./dom.js";
 
 const CONTEXT = 3;
 const PAGE = 400; // rows that are drawn at first, and that one click on a fold adds
+const SCREENFUL = 32; // rows
+const PAUSE = 50; // milliseconds
 const DEEP = " ".repeat(16); // code that is indented this far gets narrower indents
 const SIGNS = { same: " ", added: "+", removed: "−" };
 
@@ -24,12 +26,15 @@ export class CodeView {
 
   /** `code` has `rows`, `links`, `sections` and `language`. */
   show(code, { split = false, pick = null, keepPlace = false, current = null } = {}) {
-    const top = this.element.scrollTop;
+    const top = keepPlace ? this.element.scrollTop : 0;
     if (!keepPlace) this.opened = [];
     Object.assign(this, { code, split, pick, current, cursor: null });
     this.element.dataset.language = code.language;
-    this.element.classList.toggle("xp-deep", code.rows.some((row) => row.new?.startsWith(DEEP)));
-    this.draw();
+    this.element.classList.toggle(
+      "xp-deep",
+      code.rows.some((row) => row.new?.startsWith(DEEP)),
+    );
+    this.draw(!pick && current === null && !top);
     if (keepPlace) this.element.scrollTop = top;
     else this.goToFirst();
     if (current !== null) reveal(this.element, this.element.querySelector(".xp-current"));
@@ -81,25 +86,33 @@ export class CodeView {
     return seen;
   }
 
-  draw() {
+  /** With `topFirst`, what is out of sight below is added after the next paint. */
+  draw(topFirst = false) {
     const { rows } = this.code;
     const seen = this.rowsInSight();
     const parts = [];
     for (let start = 0, end; start < rows.length; start = end) {
       const same = rows[start].kind === "same";
-      const together = (i) => seen[i] === seen[start] && (!seen[i] || (rows[i].kind === "same") === same);
-      for (end = start + 1; end < rows.length && together(end); ) end++;
+      const together = (i) =>
+        seen[i] === seen[start] && (!seen[i] || (rows[i].kind === "same") === same);
+      for (end = start + 1; end < rows.length && together(end);) end++;
       const indices = Array.from({ length: end - start }, (_, i) => start + i);
       if (!seen[start] && end - start > 2) parts.push(this.fold(start, end));
-      else parts.push(this.split ? this.sideBySide(indices) : this.unified(indices));
+      else parts.push(...(this.split ? this.sideBySide(indices) : this.unified(indices)));
     }
     this.element.classList.toggle("xp-split", this.split);
-    this.element.innerHTML = parts.join("");
+    const count = topFirst ? SCREENFUL : parts.length;
+    const rest = (this.rest = parts.slice(count));
+    this.element.innerHTML = parts.slice(0, count).join("");
+    const finish = () =>
+      rest === this.rest && this.element.insertAdjacentHTML("beforeend", rest.join(""));
+    if (rest.length) requestAnimationFrame(() => setTimeout(finish, PAUSE));
     this.element.querySelector(this.cursor ?? ".xp-cursor")?.classList.add("xp-cursor");
   }
 
   fold(start, end) {
-    const unchanged = this.code.isDiff && this.code.rows.slice(start, end).every((row) => row.kind === "same");
+    const unchanged =
+      this.code.isDiff && this.code.rows.slice(start, end).every((row) => row.kind === "same");
     const inside = this.code.sections.findLast(([, first]) => first < end);
     const goesOn = inside?.[0] && end < this.code.rows.length && inside[1] >= start;
     const label = plural(end - start, unchanged ? "unchanged line" : "more line");
@@ -112,16 +125,17 @@ export class CodeView {
     const { rows } = this.code;
     const old = indices.filter((i) => rows[i].old !== undefined).map((i) => this.line(i, "old"));
     const now = indices.filter((i) => rows[i].new !== undefined).map((i) => this.line(i, "new"));
-    return old.join("") + now.join("");
+    return [...old, ...now];
   }
 
   sideBySide(indices) {
     const { rows } = this.code;
     const blank = '<div class="xp-blank"></div>';
-    let [html, left, right] = ["", [], []];
+    const pairs = [];
+    let [left, right] = [[], []];
     const flush = () => {
       for (let i = 0; i < Math.max(left.length, right.length); i++) {
-        html += `<div class="xp-pair">${left[i] ?? blank}${right[i] ?? blank}</div>`;
+        pairs.push(`<div class="xp-pair">${left[i] ?? blank}${right[i] ?? blank}</div>`);
       }
       [left, right] = [[], []];
     };
@@ -133,7 +147,7 @@ export class CodeView {
       if (both) flush();
     }
     flush();
-    return html;
+    return pairs;
   }
 
   line(index, side) {
@@ -184,7 +198,7 @@ export class CodeView {
     if (move) {
       const top = this.element.getBoundingClientRect().top;
       const next = cursor
-        ? stops[stops.indexOf(cursor) + move] ?? cursor
+        ? (stops[stops.indexOf(cursor) + move] ?? cursor)
         : stops.find((stop) => stop.getBoundingClientRect().top >= top);
       cursor?.classList.remove("xp-cursor");
       next?.classList.add("xp-cursor");

@@ -16,7 +16,8 @@ export class Figure {
       {
         tabindex: 0,
         role: "group",
-        "aria-label": "Drawing. Arrow keys pan, + and - zoom, 0 fits, n and p pick the next and previous node",
+        "aria-label":
+          "Drawing. Arrow keys pan, + and - zoom, 0 fits, n and p pick the next and previous node",
         onpointerdown: (event) => this.drag(event),
         onwheel: (event) => this.wheel(event),
         onkeydown: (event) => this.key(event),
@@ -31,7 +32,13 @@ export class Figure {
       button("Fit", () => this.fit(0)),
       button("Save SVG", () => download(fileName, "image/svg+xml", svg)),
     );
-    this.element = h("div.xp-figure", {}, this.canvas, title && h("div.xp-figure-title", {}, title), tools);
+    this.element = h(
+      "div.xp-figure",
+      {},
+      this.canvas,
+      title && h("div.xp-figure-title", {}, title),
+      tools,
+    );
   }
 
   get view() {
@@ -49,7 +56,10 @@ export class Figure {
     this.svg.setAttribute("height", height);
     const [across, down] = [this.canvas.clientWidth, this.canvas.clientHeight];
     const fitting = Math.min((across - 16) / width, (down - 16) / height, 1.25);
-    const scale = Math.max(fitting, smallest && Math.min(1, Math.max(smallest, (across - 16) / width)));
+    const scale = Math.max(
+      fitting,
+      smallest && Math.min(1, Math.max(smallest, (across - 16) / width)),
+    );
     const chosen = fitting >= 0.8 ? fitting : scale;
     const x = (across - width * chosen) / 2;
     this.place({ scale: chosen, x, y: Math.max((down - height * chosen) / 2, 8) });
@@ -69,7 +79,11 @@ export class Figure {
   zoom(factor, aroundX = this.canvas.clientWidth / 2, aroundY = this.canvas.clientHeight / 2) {
     const scale = Math.min(Math.max(this.scale * factor, 0.05), 6);
     const ratio = scale / this.scale;
-    this.place({ scale, x: aroundX - (aroundX - this.x) * ratio, y: aroundY - (aroundY - this.y) * ratio });
+    this.place({
+      scale,
+      x: aroundX - (aroundX - this.x) * ratio,
+      y: aroundY - (aroundY - this.y) * ratio,
+    });
   }
 
   mark(pick) {
@@ -92,7 +106,8 @@ export class Figure {
     if (down.button) return;
     const start = this.view;
     const listening = new AbortController();
-    const listen = (type, handler) => this.canvas.addEventListener(type, handler, { signal: listening.signal });
+    const listen = (type, handler) =>
+      this.canvas.addEventListener(type, handler, { signal: listening.signal });
     let moved = false;
     this.canvas.setPointerCapture(down.pointerId);
     listen("pointermove", (event) => {
@@ -118,7 +133,8 @@ export class Figure {
 
   visit(direction) {
     const nodes = [...this.svg.querySelectorAll(".node")];
-    this.visited = ((this.visited ?? -Math.max(direction, 0)) + direction + nodes.length) % nodes.length;
+    this.visited =
+      ((this.visited ?? -Math.max(direction, 0)) + direction + nodes.length) % nodes.length;
     const node = nodes[this.visited];
     this.bringIntoSight(node);
     if (!node?.matches(".collapsed")) this.activate(node);

@@ -2,7 +2,7 @@
 
 import { button, fill, h, plural } from "./dom.js";
 
-const REMARKS_AT_ONCE = 40;
+const REMARKS_AT_ONCE = 12;
 
 export class Notes {
   /** `onRemark(remark)` hears of a click on a remark. */
@@ -17,8 +17,10 @@ export class Notes {
     this.addRemarks(page, 0);
     fill(
       this.element,
-      page.remarks.length > 0 && h("section", {}, h("h4", {}, plural(page.remarkCount, "remark")), this.list),
-      page.doc && h("section.xp-doc", {}, h("h4", {}, "How it works"), h("div", { html: page.doc })),
+      page.remarks.length > 0 &&
+        h("section", {}, h("h4", {}, plural(page.remarkCount, "remark")), this.list),
+      page.doc &&
+        h("section.xp-doc", {}, h("h4", {}, "How it works"), h("div", { html: page.doc })),
     );
     this.element.hidden = !this.element.children.length;
     this.element.scrollTop = keepPlace ? top : 0;
@@ -28,11 +30,14 @@ export class Notes {
     const to = from + REMARKS_AT_ONCE;
     this.list.append(...page.remarks.slice(from, to).map((remark) => this.remark(remark)));
     if (to < page.remarks.length) {
-      const more = button(`Show ${Math.min(REMARKS_AT_ONCE, page.remarks.length - to)} more`, () => {
-        this.addRemarks(page, to);
-        more.nextElementSibling.focus({ preventScroll: true });
-        more.remove();
-      });
+      const more = button(
+        `Show ${Math.min(REMARKS_AT_ONCE, page.remarks.length - to)} more`,
+        () => {
+          this.addRemarks(page, to);
+          more.nextElementSibling.focus({ preventScroll: true });
+          more.remove();
+        },
+      );
       this.list.append(more);
     } else if (page.remarksAreCut) {
       this.list.append(h("p", {}, "The step's `remarks` in Python has them all."));

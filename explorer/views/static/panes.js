@@ -19,7 +19,12 @@ export class DiffPane {
     this.code = codeView(viewer, "Code");
     this.origin = codeView(viewer, "What it was made from");
     this.heads = h("div.xp-heads");
-    this.element = h("div.xp-diff", {}, this.heads, h("div.xp-columns", {}, this.origin.element, this.code.element));
+    this.element = h(
+      "div.xp-diff",
+      {},
+      this.heads,
+      h("div.xp-columns", {}, this.origin.element, this.code.element),
+    );
   }
 
   async load(page) {
@@ -33,7 +38,10 @@ export class DiffPane {
     if (!this.origin.element.hidden) this.origin.show(page.origin, { pick, keepPlace });
     this.heads.hidden = !split && !this.viewer.outline.comparing;
     const signs = split ? ["", ""] : ["− ", "+ "];
-    fill(this.heads, page.sides.map((side, i) => h("span", {}, signs[i] + side)));
+    fill(
+      this.heads,
+      page.sides.map((side, i) => h("span", {}, signs[i] + side)),
+    );
     this.code.show(page.code, { split: split && !page.origin, pick, keepPlace });
   }
 
@@ -57,17 +65,29 @@ export class GraphPane {
   show(answer, keepPlace) {
     const { viewer } = this;
     const same = (figure, i) => figure.svg === this.answer?.figures[i]?.svg;
-    const views = keepPlace && answer.figures.every(same) && this.figures.map((figure) => figure.view);
+    const views =
+      keepPlace && answer.figures.every(same) && this.figures.map((figure) => figure.view);
     const fileName = `${viewer.page.name}-${answer.function}.svg`.replaceAll("/", "-");
     const onPick = (keys) => viewer.pickKeys(keys);
     const onExpand = (start) => viewer.refresh({ start });
     this.answer = answer;
-    this.figures = answer.figures.map((figure) => new Figure({ ...figure, fileName, onPick, onExpand }));
+    this.figures = answer.figures.map(
+      (figure) => new Figure({ ...figure, fileName, onPick, onExpand }),
+    );
     const marks = Object.entries({ added: "+", changed: "~", removed: "−" });
     const hadFocus = this.element.contains(document.activeElement);
-    fill(this.element, this.figures.map((figure) => figure.element));
+    fill(
+      this.element,
+      this.figures.map((figure) => figure.element),
+    );
     const present = marks.filter(([mark]) => this.element.querySelector(`svg .${mark}`));
-    this.element.append(h("div.xp-legend", {}, present.map(([mark, sign]) => h(`span.${mark}`, {}, `${sign} ${mark}`))));
+    this.element.append(
+      h(
+        "div.xp-legend",
+        {},
+        present.map(([mark, sign]) => h(`span.${mark}`, {}, `${sign} ${mark}`)),
+      ),
+    );
     this.figures.forEach((figure, i) => {
       figure.fit();
       if (views) figure.place(views[i]);
@@ -89,7 +109,12 @@ export class SheetPane {
       const part = event.target.closest("[data-keys]");
       if (part) viewer.pickKeys(part.dataset.keys);
     };
-    this.element = h("div.xp-page", { tabindex: 0, role: "group", "aria-label": tab, onclick: pick });
+    this.element = h("div.xp-page", {
+      tabindex: 0,
+      role: "group",
+      "aria-label": tab,
+      onclick: pick,
+    });
   }
 
   load() {
@@ -114,12 +139,21 @@ export class MachinePane {
     this.viewer = viewer;
     this.position = 0;
     this.code = codeView(viewer, "Bytecode");
-    this.state = h("div.xp-machine-state", { tabindex: 0, role: "group", "aria-label": "The VM's state" });
+    this.state = h("div.xp-machine-state", {
+      tabindex: 0,
+      role: "group",
+      "aria-label": "The VM's state",
+    });
     this.counter = h("span.xp-counter", { "aria-live": "polite" });
-    this.back = [button("Restart", () => this.go(0)), button("◂ Back", () => this.go(this.position - 1))];
+    this.back = [
+      button("Restart", () => this.go(0)),
+      button("◂ Back", () => this.go(this.position - 1)),
+    ];
     this.forward = [
       button("Step ▸", () => this.go(this.position + 1)),
-      button("Continue", () => this.go(this.position + 100_000), { title: "Run up to 100,000 instructions" }),
+      button("Continue", () => this.go(this.position + 100_000), {
+        title: "Run up to 100,000 instructions",
+      }),
     ];
     const key = (event) => {
       const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

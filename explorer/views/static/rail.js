@@ -41,9 +41,15 @@ export class Rail {
     const children = this.element.children;
     const isPlaced = (row, i) => row === children[i] || row === children[i]?.dataset.level;
     if (rows.length !== children.length || !rows.every(isPlaced)) {
-      const heading = (level) => h("div.xp-level", { role: "listitem", "data-level": level }, level);
+      const heading = (level) =>
+        h("div.xp-level", { role: "listitem", "data-level": level }, level);
       const top = this.element.scrollTop;
-      keepingFocus(this.element, () => fill(this.element, rows.map((row) => (row.nodeType ? row : heading(row)))));
+      keepingFocus(this.element, () =>
+        fill(
+          this.element,
+          rows.map((row) => (row.nodeType ? row : heading(row))),
+        ),
+      );
       this.element.scrollTop = top;
     }
     const row = drawn.get(selected)?.row;
@@ -89,7 +95,13 @@ export class Rail {
     if (step.required) {
       const explain = only(() => this.actions.toggle(step.name, false));
       const label = `${step.name} is required`;
-      return h("button.xp-lock", { type: "button", tabindex: -1, "aria-label": label, title: label, onclick: explain });
+      return h("button.xp-lock", {
+        type: "button",
+        tabindex: -1,
+        "aria-label": label,
+        title: label,
+        onclick: explain,
+      });
     }
     return h("input", {
       type: "checkbox",
@@ -129,7 +141,8 @@ export class Rail {
   }
 
   makeDraggable(row, name) {
-    const side = (event) => (event.clientY < row.getBoundingClientRect().top + row.offsetHeight / 2 ? "before" : "after");
+    const side = (event) =>
+      event.clientY < row.getBoundingClientRect().top + row.offsetHeight / 2 ? "before" : "after";
     row.draggable = true;
     row.ondragstart = (event) => {
       this.dragged = name;
@@ -147,7 +160,8 @@ export class Rail {
       event.preventDefault();
       event.stopPropagation();
       delete row.dataset.drop;
-      if (this.dragged && this.dragged !== name) this.actions.move(this.dragged, { [side(event)]: name });
+      if (this.dragged && this.dragged !== name)
+        this.actions.move(this.dragged, { [side(event)]: name });
     };
   }
 
@@ -156,7 +170,8 @@ export class Rail {
     const passes = this.steps.filter((step) => step.isPass);
     const position = passes.findIndex((step) => step.name === this.selected);
     const neighbour = position >= 0 && passes[position + direction];
-    if (neighbour) this.actions.move(this.selected, { [direction < 0 ? "before" : "after"]: neighbour.name });
+    if (neighbour)
+      this.actions.move(this.selected, { [direction < 0 ? "before" : "after"]: neighbour.name });
   }
 
   key(event) {

@@ -44,7 +44,11 @@ export class SourcePanel {
     });
     this.gutter = h("div.xp-gutter", { "aria-hidden": "true" });
     this.fault = h("div.xp-fault", { role: "alert", hidden: true });
-    this.editor = h("div.xp-editor", { hidden: true }, h("div", {}, this.gutter, this.text, this.fault));
+    this.editor = h(
+      "div.xp-editor",
+      { hidden: true },
+      h("div", {}, this.gutter, this.text, this.fault),
+    );
     this.element = h("section.xp-source", { hidden: true }, this.bar, this.lines, this.editor);
   }
 
@@ -59,21 +63,31 @@ export class SourcePanel {
   drawBar() {
     const { pick } = this;
     const editing = !this.editor.hidden;
-    const places = this.functions.map((each) => [each.name, pick?.count(each.links)]).filter(([, n]) => n);
-    const numbers = pick && `${pick.lines.length > 1 ? "Lines" : "Line"} ${pick.lines.slice(0, 6).join(", ")}`;
+    const places = this.functions
+      .map((each) => [each.name, pick?.count(each.links)])
+      .filter(([, n]) => n);
+    const numbers =
+      pick && `${pick.lines.length > 1 ? "Lines" : "Line"} ${pick.lines.slice(0, 6).join(", ")}`;
     const total = places.reduce((sum, [, count]) => sum + count, 0);
     let message = "Click a line to see what came of it.";
     if (editing) message = "It recompiles as you type.";
-    else if (pick) message = `${numbers} → ${total ? plural(total, "line") : "nothing"} at this step`;
+    else if (pick)
+      message = `${numbers} → ${total ? plural(total, "line") : "nothing"} at this step`;
     const chip = ([name, count]) =>
-      button(`${name} · ${count}`, () => this.actions.showFunction(name), { "data-key": name, title: `Show ${name}` });
+      button(`${name} · ${count}`, () => this.actions.showFunction(name), {
+        "data-key": name,
+        title: `Show ${name}`,
+      });
     keepingFocus(this.bar, () =>
       fill(
         this.bar,
         h("strong", {}, "Source"),
         h("span.xp-source-message", {}, message),
         h("span.xp-places", {}, !editing && places.length > 1 && places.slice(0, 8).map(chip)),
-        this.editable && button(editing ? "Done" : "Edit", () => this.setEditing(!editing), { "data-key": "edit" }),
+        this.editable &&
+          button(editing ? "Done" : "Edit", () => this.setEditing(!editing), {
+            "data-key": "edit",
+          }),
       ),
     );
   }
@@ -81,21 +95,40 @@ export class SourcePanel {
   drawLines() {
     const { lines, firstLine } = this.source;
     const picked = this.pick?.lines ?? [];
-    this.start = picked.length ? Math.max(picked[0] - firstLine - MOST_LINES / 2, 0) : (this.start ?? 0);
+    this.start = picked.length
+      ? Math.max(picked[0] - firstLine - MOST_LINES / 2, 0)
+      : (this.start ?? 0);
     this.start = Math.max(Math.min(this.start, lines.length - MOST_LINES), 0);
     const rest = lines.length - this.start - MOST_LINES;
     const fold = (count, start) =>
-      count > 0 && h("button.xp-fold", { type: "button", "data-start": start }, `⋯ ${plural(count, "more line")}`);
+      count > 0 &&
+      h(
+        "button.xp-fold",
+        { type: "button", "data-start": start },
+        `⋯ ${plural(count, "more line")}`,
+      );
     const rows = lines.slice(this.start, this.start + MOST_LINES).map((html, i) => {
       const number = firstLine + this.start + i;
       const code = h("code", { html, style: `--indent:${/^ */.exec(html)[0].length}ch` });
       for (const span of this.pick?.spans ?? []) {
-        if (span.line === number) underline(code, span.column, span.endLine === number ? span.endColumn : Infinity);
+        if (span.line === number)
+          underline(code, span.column, span.endLine === number ? span.endColumn : Infinity);
       }
       const state = picked.includes(number) ? ".xp-linked" : "";
-      return h(`div.xp-line.xp-has-link${state}`, { "data-line": number }, h("i", { "data-text": number }), h("b"), code);
+      return h(
+        `div.xp-line.xp-has-link${state}`,
+        { "data-line": number },
+        h("i", { "data-text": number }),
+        h("b"),
+        code,
+      );
     });
-    fill(this.lines, fold(this.start, this.start - MOST_LINES), rows, fold(rest, this.start + MOST_LINES));
+    fill(
+      this.lines,
+      fold(this.start, this.start - MOST_LINES),
+      rows,
+      fold(rest, this.start + MOST_LINES),
+    );
     reveal(this.lines, this.lines.querySelector(".xp-linked"));
   }
 

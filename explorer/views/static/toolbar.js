@@ -15,7 +15,12 @@ const TAB_LABELS = {
 function picker(label, options, chosen, choose) {
   return h(
     "select.xp-select",
-    { "aria-label": label, title: label, "data-key": label, onchange: (event) => choose(event.target.value) },
+    {
+      "aria-label": label,
+      title: label,
+      "data-key": label,
+      onchange: (event) => choose(event.target.value),
+    },
     options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
   );
 }
@@ -36,7 +41,15 @@ export class Toolbar {
   show(page, tab, answer) {
     const { viewer } = this;
     const split = viewer.isSplit(page);
-    const state = JSON.stringify([page.name, page.tabs, page.functions.map(describe), tab, answer.function, split, page.target]);
+    const state = JSON.stringify([
+      page.name,
+      page.tabs,
+      page.functions.map(describe),
+      tab,
+      answer.function,
+      split,
+      page.target,
+    ]);
     Object.assign(this, { page, tab });
     if (state === this.state) return;
     this.state = state;
@@ -54,20 +67,32 @@ export class Toolbar {
         name === "diff" && !page.code.isDiff ? "Code" : TAB_LABELS[name],
       );
     const present = page.functions.filter((each) => tab === "diff" || !each.gone);
-    const functions = answer.choices?.map((name) => [name, name]) ?? present.map((each) => [each.name, describe(each)]);
+    const functions =
+      answer.choices?.map((name) => [name, name]) ??
+      present.map((each) => [each.name, describe(each)]);
     if (tab === "diff" && page.offersAll) functions.unshift(["", "All functions"]);
     const picksFunction = answer.function !== undefined && (answer.choices ?? present).length > 1;
-    const layout = [["unified", page.origin ? "Alone" : "Unified"], ["split", "Side by side"]];
+    const layout = [
+      ["unified", page.origin ? "Alone" : "Unified"],
+      ["split", "Side by side"],
+    ];
     keepingFocus(this.element, () => {
       fill(this.tabs, page.tabs.map(tabButton));
       fill(
         this.tools,
-        picksFunction && picker("Function", functions, answer.function, (name) => viewer.showFunction(name)),
+        picksFunction &&
+          picker("Function", functions, answer.function, (name) => viewer.showFunction(name)),
         tab === "diff" && [
-          page.targets.length > 1 && picker("Target", page.targets, page.target, (name) => viewer.showTarget(name)),
+          page.targets.length > 1 &&
+            picker("Target", page.targets, page.target, (name) => viewer.showTarget(name)),
           (page.code.isDiff || page.origin) &&
-            picker("Layout", layout, split ? "split" : "unified", (name) => viewer.showLayout(name)),
-          button("Copy", () => this.copyCode(), { title: "Copy the code after this step", "data-key": "copy" }),
+            picker("Layout", layout, split ? "split" : "unified", (name) =>
+              viewer.showLayout(name),
+            ),
+          button("Copy", () => this.copyCode(), {
+            title: "Copy the code after this step",
+            "data-key": "copy",
+          }),
         ],
       );
     });
@@ -76,7 +101,9 @@ export class Toolbar {
   async copyCode() {
     const lines = this.page.code.rows.filter((row) => row.new !== undefined).map((row) => row.new);
     const copied = await copy(h("div", { html: `${lines.join("\n")}\n` }).textContent);
-    this.viewer.notify(h("span", {}, copied ? "Copied." : "The browser does not allow copying here."));
+    this.viewer.notify(
+      h("span", {}, copied ? "Copied." : "The browser does not allow copying here."),
+    );
   }
 
   key(event) {

@@ -10,7 +10,9 @@ export class Tooltip {
     this.root = root;
     this.glossary = glossary;
     this.element = h("div.xp-tooltip", { role: "tooltip", hidden: true });
-    root.addEventListener("pointerover", (event) => this.explain(event.target.closest(`${EXPLAINED}, g.node`)));
+    root.addEventListener("pointerover", (event) =>
+      this.explain(event.target.closest(`${EXPLAINED}, g.node`)),
+    );
     root.addEventListener("pointerleave", () => this.explain(null));
     root.addEventListener("keydown", () => this.explain(null), { capture: true });
     root.addEventListener("scroll", () => this.explain(null), { capture: true });
@@ -29,9 +31,14 @@ export class Tooltip {
       : tokens.map((token) => token.textContent);
     const entries = [...new Set(words)].filter((word) => Object.hasOwn(known, word));
     if (this.target !== target || !entries.length) return;
-    fill(this.element, entries.map((word) => h("p", { html: known[word] })));
+    fill(
+      this.element,
+      entries.map((word) => h("p", { html: known[word] })),
+    );
     this.element.hidden = false;
-    const [outer, inner, own] = [this.root, target, this.element].map((each) => each.getBoundingClientRect());
+    const [outer, inner, own] = [this.root, target, this.element].map((each) =>
+      each.getBoundingClientRect(),
+    );
     const below = inner.bottom + own.height + 6 < outer.bottom;
     this.element.style.left = `${Math.max(Math.min(inner.left, outer.right - own.width - 8) - outer.left, 4)}px`;
     this.element.style.top = `${(below ? inner.bottom + 4 : inner.top - own.height - 4) - outer.top}px`;

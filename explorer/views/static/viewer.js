@@ -15,17 +15,29 @@ import { Tooltip } from "./tooltip.js";
 
 const CACHED_ANSWERS = 400;
 const GUTTER = 7; // characters
+const IDLE = 100; // milliseconds without news, after which steps are fetched ahead
 const SLOW = 250; // milliseconds after which a wait is shown
 const CHARACTER_WIDTH = 7.6; // pixels, near enough to judge whether two columns of code fit
 
 export class Viewer {
   constructor(host) {
-    Object.assign(this, { host, tab: "diff", chosenFunction: null, target: null, layout: null, pick: null });
+    Object.assign(this, {
+      host,
+      tab: "diff",
+      chosenFunction: null,
+      target: null,
+      layout: null,
+      pick: null,
+    });
     this.answers = new Map();
     this.wishes = new Map(); // checkboxes that Python has not yet heard of
     this.opened = new Set();
     this.turn = 0;
-    this.panes = { diff: new DiffPane(this), graph: new GraphPane(this), vm: new MachinePane(this) };
+    this.panes = {
+      diff: new DiffPane(this),
+      graph: new GraphPane(this),
+      vm: new MachinePane(this),
+    };
     this.build();
   }
 
@@ -45,15 +57,22 @@ export class Viewer {
     this.toolbar = new Toolbar(this);
     this.hider = h("input", { type: "checkbox", onchange: () => this.hideUnchanged() });
     this.copier = button("Copy as Python", () => this.copyPipeline());
-    this.resetter = button("Reset", () => this.command("reset"), { title: "Go back to the first pipeline" });
+    this.resetter = button("Reset", () => this.command("reset"), {
+      title: "Go back to the first pipeline",
+    });
     this.title = h("div.xp-title");
-    this.sourceButton = button("Source", () => this.showSource(this.source.element.hidden), { "aria-pressed": "false" });
+    this.sourceButton = button("Source", () => this.showSource(this.source.element.hidden), {
+      "aria-pressed": "false",
+    });
     this.banner = h("div.xp-banner", { tabindex: 0, hidden: true });
     this.stage = h("div.xp-stage", { role: "tabpanel" });
     this.notice = h("div.xp-notice", { role: "alert", hidden: true });
     this.statusText = h("span.xp-status-text", { role: "status" });
     this.canceller = button("Cancel", () => this.command("cancel"), { hidden: true });
-    const enlarger = button("⤢", () => this.toggleFullScreen(), { "aria-label": "Full screen", title: "Full screen" });
+    const enlarger = button("⤢", () => this.toggleFullScreen(), {
+      "aria-label": "Full screen",
+      title: "Full screen",
+    });
     this.frame = h(
       "div.xp-frame",
       {},
@@ -72,7 +91,10 @@ export class Viewer {
       ),
     );
     // JupyterLab leaves the keys alone inside an element with this attribute.
-    const properties = { "data-lm-suppress-shortcuts": "true", onkeydown: (event) => this.key(event) };
+    const properties = {
+      "data-lm-suppress-shortcuts": "true",
+      onkeydown: (event) => this.key(event),
+    };
     this.element = h("div.xp.xp-viewer", properties, this.frame, this.notice);
     this.tooltip = new Tooltip(this.element, () => this.ask("glossary"));
     this.element.append(this.tooltip.element);
@@ -96,6 +118,7 @@ export class Viewer {
     this.drawStatus();
     if (outline.version && (newTrace || newStep)) this.refresh({ keepPlace: !newStep });
     else this.drawBanner();
+    if (this.page && !progress.busy) this.prefetch();
   }
 
   /** Ask about the trace in view. Answers are kept, so a step or a pipeline seen before is instant. */
@@ -113,12 +136,17 @@ export class Viewer {
   }
 
   askStep(step, name = this.chosenFunction) {
-    return this.ask("step", { step, function: name, target: step === "emit_assembly" ? this.target : null });
+    return this.ask("step", {
+      step,
+      function: name,
+      target: step === "emit_assembly" ? this.target : null,
+    });
   }
 
   /** Change something in Python, and show its reason if it refuses. */
   async command(what, details = {}) {
     this.notice.hidden = true;
+    this.prefetchTurn = null;
     const { problem } = await this.host.ask(what, details);
     if (problem) this.notify(h("div", { html: problem }), "refusal");
   }
@@ -136,7 +164,8 @@ export class Viewer {
     });
     const inner = (step) => (this.opened.has(step.name) && this.inner?.[step.name]) || [];
     const all = (this.outline.steps ?? []).flatMap((step) => [step, ...inner(step)]).map(known);
-    const matters = (step) => step.changed !== false || step.failed || !step.enabled || step.name === this.step;
+    const matters = (step) =>
+      step.changed !== false || step.failed || !step.enabled || step.name === this.step;
     return this.hider.checked ? all.filter(matters) : all;
   }
 
@@ -153,7 +182,8 @@ export class Viewer {
 
   async toggle(name, on) {
     const wish = { on };
-    if (!this.outline.steps.find((step) => step.name === name).required) this.wishes.set(name, wish);
+    if (!this.outline.steps.find((step) => step.name === name).required)
+      this.wishes.set(name, wish);
     this.drawRail();
     await this.command("toggle", { name, on });
     if (this.wishes.get(name) === wish) this.wishes.delete(name);
@@ -185,7 +215,10 @@ export class Viewer {
   async copyPipeline() {
     const { python } = this.outline;
     const copied = await copy(python);
-    this.notify(h("div", {}, copied ? "Copied:" : "Select this and copy it:", h("pre", {}, python)), "python");
+    this.notify(
+      h("div", {}, copied ? "Copied:" : "Select this and copy it:", h("pre", {}, python)),
+      "python",
+    );
   }
 
   // The panes
@@ -204,8 +237,10 @@ export class Viewer {
     const answer = await this.waitFor(pane.load(page, start));
     if (turn !== this.turn) return;
 
-    keepPlace &&= pane === this.pane && page.name === this.page?.name && page.function === this.page.function;
-    if (page.name !== this.page?.name || version !== this.shownVersion) this.notes.show(page, keepPlace);
+    keepPlace &&=
+      pane === this.pane && page.name === this.page?.name && page.function === this.page.function;
+    if (page.name !== this.page?.name || version !== this.shownVersion)
+      this.notes.show(page, keepPlace);
     Object.assign(this, { page, pane, shownVersion: version, answer });
     this.frame.dataset.tab = tab;
     this.drawTitle();
@@ -218,7 +253,7 @@ export class Viewer {
       pane.show(answer, keepPlace);
     }
     Object.assign(this.element.dataset, { step: page.name, version, tab });
-    this.prefetch(turn);
+    this.prefetch();
   }
 
   showProblem(html) {
@@ -228,20 +263,28 @@ export class Viewer {
 
   /** The function to turn to, if the one in view has nothing of what was picked. */
   functionOfPick(page) {
-    const counts = page.functions.map((each) => (each.gone ? 0 : (this.pick?.count(each.links) ?? 0)));
+    const counts = page.functions.map((each) =>
+      each.gone ? 0 : (this.pick?.count(each.links) ?? 0),
+    );
     const here = page.functions.findIndex((each) => each.name === page.function);
     const most = counts.reduce((a, b) => Math.max(a, b), 0);
     return here >= 0 && !counts[here] && most > 0 && page.functions[counts.indexOf(most)].name;
   }
 
-  /** While the user reads, fetch the steps on either side. */
-  async prefetch(turn) {
-    await new Promise((resolve) => setTimeout(resolve, 60));
+  /** While the kernel is idle and the user reads, fetch the short steps, the nearest first. */
+  async prefetch() {
+    const turn = (this.prefetchTurn = {});
+    await new Promise((resolve) => setTimeout(resolve, IDLE));
     const rows = this.rows();
-    const position = rows.findIndex((step) => step.name === this.step);
-    for (const step of [rows[position + 1], rows[position - 1]]) {
-      if (turn === this.turn && !this.closed && step?.isCheap) await this.askStep(step.name);
+    const here = rows.findIndex((step) => step.name === this.step);
+    const distance = (step) => Math.abs(rows.indexOf(step) - here - 0.25);
+    for (const step of rows
+      .filter((each) => each.isShort)
+      .sort((a, b) => distance(a) - distance(b))) {
+      if (turn !== this.prefetchTurn || this.closed || this.progress.busy) return;
+      await this.askStep(step.name);
     }
+    if (turn === this.prefetchTurn) this.element.dataset.fetched = this.outline.version;
   }
 
   async waitFor(promise) {
@@ -312,9 +355,12 @@ export class Viewer {
   showRemark(remark) {
     // A remark may point at a name or an operand, which has no line of IR to itself.
     const exact = new Pick({ keys: remark.keys });
-    const found = this.page.code.links.some((keys) => exact.matches(keys)) || this.page.functions.some((each) => exact.count(each.links));
+    const found =
+      this.page.code.links.some((keys) => exact.matches(keys)) ||
+      this.page.functions.some((each) => exact.count(each.links));
     this.pick = found ? exact : remark.line ? new Pick({ line: remark.line }) : null;
-    const hidden = this.page.function && this.page.functions.some((each) => each.name === remark.function);
+    const hidden =
+      this.page.function && this.page.functions.some((each) => each.name === remark.function);
     if (hidden) this.chosenFunction = remark.function;
     if (this.tab !== "graph") this.tab = "diff";
     this.refresh();
@@ -340,12 +386,25 @@ export class Viewer {
   drawTitle() {
     const step = this.outline.steps.find((each) => each.name === this.page.name);
     const mover = (sign, direction, label) =>
-      button(sign, () => this.rail.shift(direction), { "aria-label": label, title: label, "data-key": label });
+      button(sign, () => this.rail.shift(direction), {
+        "aria-label": label,
+        title: label,
+        "data-key": label,
+      });
     keepingFocus(this.title, () =>
       fill(
         this.title,
-        h("div", {}, h("h3", {}, this.page.name.replace("/", " › ")), h("p", { html: this.page.summary })),
-        step?.isPass && this.outline.editable && [mover("↑", -1, "Run this pass earlier"), mover("↓", 1, "Run this pass later")],
+        h(
+          "div",
+          {},
+          h("h3", {}, this.page.name.replace("/", " › ")),
+          h("p", { html: this.page.summary }),
+        ),
+        step?.isPass &&
+          this.outline.editable && [
+            mover("↑", -1, "Run this pass earlier"),
+            mover("↓", 1, "Run this pass later"),
+          ],
       ),
     );
   }
@@ -356,6 +415,7 @@ export class Viewer {
     const html = failure ?? this.page.note ?? "";
     this.banner.hidden = !html || !(failure || ["diff", "graph"].includes(this.frame.dataset.tab));
     this.banner.classList.toggle("xp-failure", Boolean(failure));
+    this.frame.classList.toggle("xp-with-failure", Boolean(failure));
     this.banner.tabIndex = failure ? 0 : -1;
     if (html !== this.bannerHtml) this.banner.innerHTML = this.bannerHtml = html;
   }
@@ -365,7 +425,10 @@ export class Viewer {
     const working = busy ?? (this.waits > 0 ? "Drawing" : null);
     const text = working ? `${working}…` : (verdict ?? "");
     if (text !== this.statusText.textContent) {
-      const link = !working && culprit && h("button.xp-culprit", { type: "button", onclick: () => this.select(culprit) }, text);
+      const link =
+        !working &&
+        culprit &&
+        h("button.xp-culprit", { type: "button", onclick: () => this.select(culprit) }, text);
       fill(this.statusText, link || text);
       this.statusText.title = text;
     }
@@ -388,7 +451,8 @@ export class Viewer {
 
   toggleFullScreen() {
     if (document.fullscreenElement) document.exitFullscreen();
-    else (this.element.closest(".xp-explorer") ?? this.element).requestFullscreen?.().catch(() => {});
+    else
+      (this.element.closest(".xp-explorer") ?? this.element).requestFullscreen?.().catch(() => {});
   }
 
   key(event) {
