@@ -42,6 +42,7 @@ _OPPOSITES = {
     "greater_equal": "less",
     "not_equal": "equal",
 }
+_CONDITIONAL = (ir.While, ir.Branch, ir.Select)
 _TRUE, _FALSE = ir.const(True), ir.const(False)
 
 
@@ -59,6 +60,14 @@ def buffer_shape(buffer: ir.Var) -> ir.Shape:
 def leaves(body: ir.Body) -> bool:
     """Does this body end in a jump?"""
     return bool(body) and isinstance(body[-1], ir.Return | ir.Break | ir.Continue)
+
+
+def _is_manageable(dim: Dim) -> bool:
+    terms = dims.terms(dim)
+    for monomial, coefficient in terms.items():
+        if len(monomial) > _MAX_DEGREE or coefficient.bit_length() > 64:
+            return False
+    return len(terms) <= _MAX_TERMS
 
 
 class Facts(Inequalities):
@@ -143,12 +152,7 @@ class Facts(Inequalities):
         found = self._call_value(expr) if isinstance(expr, ir.Call) else None
         if found is None:
             return dims.of(self._unknown())
-        terms = dims.terms(found)
-        if len(terms) > _MAX_TERMS or any(
-            len(monomial) > _MAX_DEGREE or c.bit_length() > 64 for monomial, c in terms.items()
-        ):
-            return dims.of(self._unknown(found))
-        return found
+        return found if _is_manageable(found) else dims.of(self._unknown(found))
 
     def exact(self, expr: ir.Expr) -> Dim:
         """A polynomial that equals `expr`: an unknown, if the arithmetic may have wrapped."""
@@ -286,7 +290,7 @@ class Facts(Inequalities):
                 self._learn_condition(condition, False)
 
     def transform(self, node: Any, change: Callable[[Any], Any]) -> Any:
-        """Like `ir.transform`, for a kernel or a part of one.
+        """Like `ir.transform`, for a kernel or a part of one. Leaves are passed over.
 
         While `change` looks at a node, these facts are the ones that hold there.
         """
@@ -301,12 +305,14 @@ class Facts(Inequalities):
                 return ir.map_sequence(statements, statement)
 
         def visit(node: Any) -> Any:
+            if not node.CHILDREN:
+                return node
             parts: dict[str, Any] = {}
             if isinstance(node, ir.For):
                 parts.update(start=visit(node.start), stop=visit(node.stop))
                 with self.inside(node):
                     parts["body"] = body(node.body)
-            elif isinstance(node, ir.While | ir.Branch | ir.Select):
+            elif isinstance(node, _CONDITIONAL):
                 parts["condition"] = visit(node.condition)
                 for name, holds in zip(node.CHILDREN[1:], (True, False), strict=False):
                     with self.assuming(node.condition, holds):
@@ -314,9 +320,9 @@ class Facts(Inequalities):
                         parts[name] = body(side) if isinstance(side, tuple) else visit(side)
             elif isinstance(node, ir.Kernel):
                 parts["body"] = body(node.body)
-            elif node.CHILDREN:
+            else:
                 node = ir.map_children(node, visit)
-            if any(part is not getattr(node, name) for name, part in parts.items()):
+            if parts and any(part is not getattr(node, name) for name, part in parts.items()):
                 node = ir.evolve(node, **parts)
             new = change(node)
             return node if new is None else new

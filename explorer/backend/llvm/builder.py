@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,14 @@ from explorer.source import Spans
 # Besides the language's dtypes, a value may be a "ptr". A bool is an i1, and a byte in memory.
 ELEMENTS = {name: f"i{name[1:]}" for name in dtypes.INTEGERS}
 ELEMENTS |= {"bool": "i1", "f32": "float", "f64": "double", "ptr": "ptr"}
+_TEMPORARY = re.compile(r"%t\d+")
 
 
 def llvm_type(dtype: str, lanes: int = 0) -> str:
     return f"<{lanes} x {ELEMENTS[dtype]}>" if lanes else ELEMENTS[dtype]
 
 
+@lru_cache(maxsize=1024)
 def identifier(name: str) -> str:
     """A user's name, with only the characters that need no quoting in LLVM IR or assembly."""
     return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])", "_", name[:200])
@@ -93,7 +96,7 @@ class Builder:
         self._known: dict[str, Value] = {}
 
     def name(self, hint: str = "") -> str:
-        return self._names.fresh(identifier(hint))
+        return self._names.fresh(hint and identifier(hint))
 
     @contextmanager
     def at(self, spans: Spans) -> Iterator[None]:
@@ -113,6 +116,11 @@ class Builder:
         """True the first time that a fact is mentioned on the way to this place."""
         return self._known.setdefault(fact, marker := Value("", "")) is marker
 
+    def definition(self, header: str) -> list[tuple[str, Spans]]:
+        """The lines of the finished function."""
+        opening = [(f"define {header}{{", self.spans), ("entry:", self.spans)]
+        return [*opening, *self.allocas, *self.lines, ("}", ()), ("", ())]
+
     # Instructions
 
     def do(self, instruction: str) -> None:
@@ -131,7 +139,7 @@ class Builder:
     def named(self, value: Value, name: str) -> Value:
         """Call a temporary that was only just computed after the variable that holds it."""
         prefix = f"  {value.text} = "
-        if not re.fullmatch(r"%t\d+", value.text) or not self.lines[-1][0].startswith(prefix):
+        if not _TEMPORARY.fullmatch(value.text) or not self.lines[-1][0].startswith(prefix):
             return value
         text, spans = self.lines[-1]
         instruction = text.removeprefix(prefix)

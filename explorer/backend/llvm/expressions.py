@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from explorer import dtypes, ir
 from explorer.analysis.bounds import buffer_shape
-from explorer.backend.llvm import arithmetic, memory, packed, polls
+from explorer.backend.llvm import arithmetic, memory, packed, polls, sharing
 from explorer.backend.llvm.builder import NULL, Value, constant, iota, llvm_type
+from explorer.backend.llvm.elementary import FUNCTIONS
 from explorer.backend.llvm.function import Cell, Function, Ramp, dtype_of, lanes_of
 from explorer.errors import DiagnosticError, PipelineError
 from explorer.ops import operator
@@ -142,7 +143,10 @@ def _operator(f: Function, name: str, call: ir.Call, variable: str) -> Value | R
             return shortcut
         values = [f.vector(arg, lanes_of(call.type)) for arg in args]
         mark = len(f.lines)
-        result = arithmetic.OPERATORS[name](f, *values, **call.attrs)
+        if name in FUNCTIONS:
+            result = sharing.elementary(f, name, *values)
+        else:
+            result = arithmetic.OPERATORS[name](f, *values, **call.attrs)
         f.cost += (len(f.lines) - mark) // 2
         return result
     if name == "checked":
@@ -188,9 +192,17 @@ def _shortcut(
             Value(lanes=0) as step,
             Ramp() as ramp,
         ):
-            return Ramp(f.binary("add", step, ramp.start), ramp.lanes)
+            return ramp._replace(start=f.binary("add", step, ramp.start))
         case "subtract", Ramp() as ramp, Value(lanes=0) as step:
-            return Ramp(f.binary("sub", ramp.start, step), ramp.lanes)
+            return ramp._replace(start=f.binary("sub", ramp.start, step))
+        case "subtract", Value(lanes=0) as first, Ramp(is_contiguous=True) as ramp:
+            return Ramp(f.binary("sub", first, ramp.start), ramp.lanes, constant(-1))
+        case ("multiply", Ramp() as ramp, Value(lanes=0) as factor) | (
+            "multiply",
+            Value(lanes=0) as factor,
+            Ramp() as ramp,
+        ):
+            return f.scaled(ramp, factor)
         case "floor_divide" | "remainder", x, y if _is_natural_division(f, call):
             x, y = (f.vector(arg, lanes_of(call.type)) for arg in args)
             # The proof covers the lanes that are on. The others must not divide by zero either.
@@ -213,7 +225,7 @@ def _is_natural_division(f: Function, call: ir.Call) -> bool:
 
 def _compare_ramp(f: Function, call: ir.Call, at: int, ramp: Ramp, limit: Value) -> Value | None:
     """`ramp(j, 8) < n` is `lane < n - j`, which fits in narrow lanes once it is clamped."""
-    if not f.facts.fits(f.facts.value(call.args[at])):
+    if not ramp.is_contiguous or not f.facts.fits(f.facts.value(call.args[at])):
         return None
     room = f.intrinsic("ssub.sat", limit, ramp.start)
     room = f.intrinsic("smin", f.intrinsic("smax", room, -1), ramp.lanes)

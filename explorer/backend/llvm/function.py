@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ class Output:
     lines: list[tuple[str, Spans]] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
+    uses: Counter[str] = field(default_factory=Counter)  # see `sharing`
 
     @cached_property
     def _module(self) -> ir.Module:
@@ -40,10 +42,15 @@ class Output:
 
 
 class Ramp(NamedTuple):
-    """The vector `start, start + 1, ...`. As an index it needs no vector, only `start`."""
+    """The vector `start, start + step, ...`. As an index it needs no vector, only those two."""
 
     start: Value
     lanes: int
+    step: Value = constant(1)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.step == constant(1)
 
 
 class Cell(NamedTuple):
@@ -65,6 +72,8 @@ class Function(Builder):
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
         self.cost = 0  # of the code so far that no poll has been charged for, in operations
         self.fuel: Value | None = None
+        self.launches = 0  # how many parallel loops it has handed to the pool
+        self.has_own_loops = False  # other than those around a launch
         self.stack_bytes = 0
         self.heap_blocks: list[Value] = []
         self.handles: dict[str, tuple[str, Value]] = {}  # see `packed`
@@ -78,10 +87,15 @@ class Function(Builder):
     def vector(self, value: Value | Ramp, lanes: int = 0) -> Value:
         """`value` in a register, with at least this many lanes."""
         if isinstance(value, Ramp):
-            return self.binary(
-                "add", self.splat(value.start, value.lanes), iota("i64", value.lanes)
-            )
+            offsets = iota("i64", value.lanes)
+            if not value.is_contiguous:
+                offsets = self.binary("mul", offsets, self.splat(value.step, value.lanes))
+            return self.binary("add", self.splat(value.start, value.lanes), offsets)
         return self.splat(value, lanes) if lanes else value
+
+    def scaled(self, ramp: Ramp, factor: Value) -> Ramp:
+        step = factor if ramp.is_contiguous else self.binary("mul", ramp.step, factor)
+        return Ramp(self.binary("mul", ramp.start, factor), ramp.lanes, step)
 
     def mask_for(self, lanes: int) -> Value | None:
         """The mask that applies to a value with this many lanes."""
@@ -153,9 +167,8 @@ class Function(Builder):
             self.call("explorer.release", None, block, STATE)
         self.do(f"ret {status}")
         params = ", ".join(map(str, [*self.params, STATE]))
-        header = f"define {linkage}i64 @{self.symbol}({params}) nounwind {attributes}{{"
-        opening = [(header, self.spans), ("entry:", self.spans)]
-        self.output.lines += [*opening, *self.allocas, *self.lines, ("}", ()), ("", ())]
+        header = f"{linkage}i64 @{self.symbol}({params}) nounwind {attributes}"
+        self.output.lines += self.definition(header)
 
 
 def dtype_of(type: ir.Type | None) -> str:

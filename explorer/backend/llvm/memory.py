@@ -1,6 +1,7 @@
 """Loads, stores, their bounds checks, and scratch buffers."""
 
 import math
+from typing import TypeGuard
 
 from explorer import dtypes, limits
 from explorer.backend.llvm.builder import ELEMENTS, NULL, Value, constant, llvm_type
@@ -9,6 +10,7 @@ from explorer.runtime.native.convention import MAX_ELEMENTS
 
 _STACK_BYTES = 64 * 2**10  # for one function's buffers. Larger ones go on the heap.
 _STACK_BYTES_WITH_CALLS = 512  # since calls may nest a thousand deep
+_MAX_DENSE_STEP = 3  # with a longer step, single elements are quicker to load than whole vectors
 
 
 def check_index(f: Function, index: Value | Ramp, extent: Value) -> None:
@@ -34,7 +36,7 @@ def _stored(dtype: str) -> str:
 
 def _address(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
     """Of one element, of the first of a ramp's, or else of each lane's."""
-    offset = index.start if isinstance(index, Ramp) else index
+    offset = index.start if isinstance(index, Ramp) and index.is_contiguous else f.vector(index)
     return f.pure(f"getelementptr {ELEMENTS[dtype]}, {buffer}, {offset}", "ptr", offset.lanes)
 
 
@@ -42,22 +44,57 @@ def _aligned(address: Value, dtype: str) -> str:
     return f"{address.type} align {dtypes.itemsize(dtype)} {address.text}"
 
 
-def load(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
-    stored, lanes = _stored(dtype), index.lanes
-    address, mask = _address(f, buffer, stored, index), f.mask_for(lanes)
+def _is_strided(f: Function, index: Value | Ramp) -> TypeGuard[Ramp]:
+    """Then scalar addresses serve, which are far quicker than a vector of them."""
+    return isinstance(index, Ramp) and not index.is_contiguous and f.mask_for(index.lanes) is None
+
+
+def _lane_address(f: Function, buffer: Value, dtype: str, index: Ramp, lane: int) -> Value:
+    first = _address(f, buffer, dtype, index.start)
+    return _address(f, first, dtype, f.binary("mul", index.step, lane)) if lane else first
+
+
+def _load_strided(f: Function, buffer: Value, dtype: str, index: Ramp) -> Value:
+    lanes = index.lanes
+    if index.step.is_constant and abs(step := int(index.step.text)) <= _MAX_DENSE_STEP:
+        # Load all that lies between the two ends, and pick from it.
+        lowest = 0 if step > 0 else lanes - 1
+        address = _lane_address(f, buffer, dtype, index, lowest)
+        stretch = f.load(address, dtype, abs(step) * (lanes - 1) + 1)
+        picks = ", ".join(f"i32 {(lane - lowest) * step}" for lane in range(lanes))
+        return f.shuffle(stretch, Value(f"<{picks}>", "i32", lanes))
+    vector = Value("poison", dtype, lanes)
+    for lane in range(lanes):
+        element = f.load(_lane_address(f, buffer, dtype, index, lane), dtype)
+        vector = f.pure(f"insertelement {vector}, {element}, i64 {lane}", dtype, lanes)
+    return vector
+
+
+def _load(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
+    if _is_strided(f, index):
+        return _load_strided(f, buffer, dtype, index)
+    lanes = index.lanes
+    address, mask = _address(f, buffer, dtype, index), f.mask_for(lanes)
     if mask is None and not address.lanes:
-        value = f.load(address, stored, lanes)
-    else:
-        zeros = constant(0, stored, lanes)
-        name = f"{'gather' if address.lanes else 'load'}.{zeros.suffix}.{address.suffix}"
-        args = f"{_aligned(address, stored)}, {mask or constant(True, 'bool', lanes)}, {zeros}"
-        value = f.effect(f"call {zeros.type} @llvm.masked.{name}({args})", stored, lanes)
+        return f.load(address, dtype, lanes)
+    zeros = constant(0, dtype, lanes)
+    name = f"{'gather' if address.lanes else 'load'}.{zeros.suffix}.{address.suffix}"
+    args = f"{_aligned(address, dtype)}, {mask or constant(True, 'bool', lanes)}, {zeros}"
+    return f.effect(f"call {zeros.type} @llvm.masked.{name}({args})", dtype, lanes)
+
+
+def load(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
+    value = _load(f, buffer, _stored(dtype), index)
     return f.compare("ne", value, 0) if dtype == "bool" else value
 
 
 def store(f: Function, buffer: Value, index: Value | Ramp, value: Value) -> None:
     if value.dtype == "bool":
         value = f.convert("zext", value, "u8")
+    if _is_strided(f, index):
+        for lane in range(index.lanes):
+            f.store(f.extract(value, lane), _lane_address(f, buffer, value.dtype, index, lane))
+        return
     address, mask = _address(f, buffer, value.dtype, index), f.mask_for(value.lanes)
     if mask is None and not address.lanes:
         f.store(value, address)

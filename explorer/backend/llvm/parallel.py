@@ -98,6 +98,7 @@ def outline(
     f.jump(done)
     f.start(done)
     f.cost += polls.FULL_TANK
+    f.launches += 1
     emit_rounds(worker, loop, first, last, worker.name("done"))
     worker.finish("internal ")
 
@@ -105,14 +106,18 @@ def outline(
 def _share(f: Function, worker: Function, used: list[ir.Var], shared: Value) -> Value:
     """Copy the variables that the loop uses into a record, which the worker reads them from."""
     held = [operand(f, var) for var in used]
-    values = [each.start if isinstance(each, Ramp) else each for each in held]
+    parts = [(each.start, each.step) if isinstance(each, Ramp) else (each,) for each in held]
+    values = list(dict.fromkeys(item for part in parts for item in part if not item.is_constant))
     layout = "{ " + ", ".join(llvm_type(v.dtype, v.lanes) for v in values) + " }"
     record = f.alloca(layout, "variables")
-    for position, (var, each, item) in enumerate(zip(used, held, values, strict=True)):
-        if not item.is_constant:
-            field = f"i32 0, i32 {position}"
-            f.store(item, f.pure(f"getelementptr {layout}, {record}, {field}", "ptr"))
-            place = worker.pure(f"getelementptr {layout}, {shared}, {field}", "ptr")
-            item = worker.load(place, item.dtype, item.lanes, var.name)
-        worker.variables[var] = Ramp(item, each.lanes) if isinstance(each, Ramp) else item
+    copies: dict[Value, Value] = {}
+    for var, each, part in zip(used, held, parts, strict=True):
+        for item in part:
+            if not item.is_constant and item not in copies:
+                field = f"i32 0, i32 {len(copies)}"
+                f.store(item, f.pure(f"getelementptr {layout}, {record}, {field}", "ptr"))
+                place = worker.pure(f"getelementptr {layout}, {shared}, {field}", "ptr")
+                copies[item] = worker.load(place, item.dtype, item.lanes, var.name)
+        first, *step = (copies.get(item, item) for item in part)
+        worker.variables[var] = Ramp(first, each.lanes, *step) if isinstance(each, Ramp) else first
     return record

@@ -108,9 +108,10 @@ def _arm(f: Function, branch: ir.Branch, holds: bool, test: Value, label: str, e
 def _loop_body(f: Function, next_round: str, done: str) -> Iterator[None]:
     """Afterwards, `f.cost` is that of one round, and code goes at the start of the next."""
     f.loops.append((next_round, done))
-    f.cost = 0
+    f.cost, launches = 0, f.launches
     with f.maybe_run():
         yield
+    f.has_own_loops |= f.launches == launches
     f.loops.pop()
     f.jump(next_round)
     f.start(next_round)

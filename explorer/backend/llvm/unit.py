@@ -38,6 +38,17 @@ def unit_of(kernel: ir.Kernel, module: ir.Module) -> Unit:
     return _unit(kernel, *callees)
 
 
+def _attributes(f: Function, is_root: bool) -> str:
+    """Tell LLVM where its effort is well spent."""
+    if ir.referenced_globals(f.kernel):
+        return ""
+    if not is_root:  # inlining a small callee lets SROA undo the packing of its arguments
+        return "alwaysinline " * (len(f.lines) <= _INLINED_LINES)
+    # This one only checks its arguments and launches loops that are functions of their own.
+    # Optimising it would take a third of LLVM's time, to save nanoseconds.
+    return "noinline optnone " * (f.launches > 0 and not f.has_own_loops)
+
+
 @ir.memoized
 def _unit(root: ir.Kernel, *others: ir.Kernel) -> Unit:
     callees = {callee.name: callee for callee in others}
@@ -55,12 +66,7 @@ def _unit(root: ir.Kernel, *others: ir.Kernel) -> Unit:
             raise PipelineError(f"the kernel `{kernel.name}` is not packed", kernel.spans, hint)
         f = Function(output, kernel, Facts(kernel), symbols[kernel.name])
         statements.kernel_body(f)
-        # Inlining a small callee lets SROA undo the packing of its arguments.
-        is_leaf = not ir.referenced_globals(kernel) and len(f.lines) <= _INLINED_LINES
-        f.finish(
-            "" if kernel is root else "internal ",
-            "alwaysinline " * (is_leaf and kernel is not root),
-        )
+        f.finish("" if kernel is root else "internal ", _attributes(f, kernel is root))
     entry = symbols[root.name]
     if packed.plain_params(root):
         f = Function(output, root, Facts(root), entry := f"{entry}.entry")
