@@ -35,7 +35,7 @@ def require(condition: object, message: str, hint: str = "", evidence: str = "")
 
 
 def exercise(name: str) -> Callable[[Judge], Judge]:
-    """Make a function the judge of `check(name, answer)`. It returns what a right answer is told."""
+    """Make a function the judge of `check(name, answer)`. It returns praise for a right one."""
 
     def register(judge: Judge) -> Judge:
         _JUDGES[name] = judge

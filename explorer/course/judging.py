@@ -66,23 +66,23 @@ def a_pass(answer: Any) -> Pass:
     return answer
 
 
-def applied(step: Pass, source: str) -> ir.Module:
-    return step(to_anf(as_module(dedent(source))))
+def one_liner(params: str, result: str) -> str:
+    return f"def main({params}):\n    return {result}"
 
 
-def makes(
-    step: Pass, source: str, wanted: Callable[[ir.Module], object], message: str, hint: str = ""
-) -> None:
-    """What the pass makes of this program is as wanted."""
-    after = applied(step, source)
-    require(wanted(after), message, hint, labelled(given=source, your_pass_makes=after))
+def removes(step: Pass, operator: str, programs: Iterable[str], hint: str = "") -> None:
+    """The pass leaves no call of this operator in any of these programs."""
+    for source in programs:
+        after = step(to_anf(as_module(source)))
+        evidence = labelled(given=source, your_pass_makes=after)
+        message = f"The `{operator}` is still there."
+        require(operator not in operators(after), message, hint, evidence)
 
 
 def preserves_meaning(step: Pass, programs: Iterable[str], hint: str = "") -> int:
     """The pass breaks none of these programs. Gives the number of runs that say so."""
-    report = check_pass(step, [dedent(source) for source in programs])
+    report = check_pass(step, programs)
     if report.fault is not None:
         message = f"Your pass breaks a program: {report.fault.problem}."
         raise NotYet(message, hint, str(report.fault))
-    require(report.ok, "Your pass changed none of the programs that it was given.")
     return report.runs

@@ -1,0 +1,56 @@
+"""Lesson 6."""
+
+from typing import Any
+
+import numpy as np
+
+import explorer as ex
+from explorer.course.feedback import exercise, require
+from explorer.course.judging import computes, floats, operators, program
+
+
+@exercise("6.1")
+def backward_by_hand(answer: Any) -> str:
+    def adjoints(w: Any, b: Any, x: Any) -> tuple[Any, Any]:
+        z = w * x + b
+        d_z = 2 * np.sinh(z) / np.cosh(z) ** 3
+        return d_z * x, d_z.sum()
+
+    module = program(answer)
+    require("gradient" not in operators(module), "This one is to be done without `gradient`.")
+    computes(
+        ex.interpret(module),
+        adjoints,
+        [floats((n,), (), (n,), seed=n) for n in (2, 5)],
+        hint="find `d_h` first, then `d_z`, and from that `d_w` and `d_b`",
+    )
+    return "Both adjoints are right."
+
+
+@exercise("6.2")
+def newton_step(answer: Any) -> str:
+    main = ex.interpret(program(answer))
+    computes(
+        main,
+        lambda x: x - (np.exp(x) + 4 * x**3 - 3) / (np.exp(x) + 12 * x**2),
+        [(np.float32(x),) for x in (1, -0.5, 2)],
+        hint="`gradient(_slope)(x)` gives both the slope and its derivative",
+    )
+    path = [np.float32(1)]
+    for _ in range(4):
+        path.append(main(path[-1]))
+    return f"It closes in on the minimum: {', '.join(f'{x:.5f}' for x in path)}."
+
+
+@exercise("6.3")
+def adversarial_step(answer: Any) -> str:
+    def moved(x: Any, w1: Any, b1: Any, w2: Any) -> Any:
+        return x + 0.1 * np.sign((w2 / np.cosh(x @ w1 + b1) ** 2) @ w1.T)
+
+    computes(
+        ex.interpret(program(answer)),
+        moved,
+        [floats((m, 2), (2, 16), (16,), (16,), seed=m) for m in (2, 3, 20)],
+        hint="the first of the gradients of `_score` is the one for `x`",
+    )
+    return "This is known as the fast gradient sign method."

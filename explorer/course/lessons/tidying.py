@@ -1,0 +1,91 @@
+"""Lesson 3."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+import explorer as ex
+from explorer.course.feedback import exercise, require
+from explorer.course.judging import labelled, operators, program
+from explorer.passes import cse, dce, simplify, to_anf
+
+_IDENTITIES = {
+    "x * 0 = 0": "what is the sign of the product?",
+    "x - x = 0": "some floats are not finite",
+    "(x + 1) - 1 = x": "an `f32` keeps about seven digits",
+    "sqrt(x * x) = abs(x)": "the largest `f32` is about 3e38",
+}
+
+Line = tuple[str, list[str], bool]
+
+
+@exercise("3.1")
+def broken_identities(answer: Any) -> str:
+    require(isinstance(answer, dict), "The answer is a dict, from each identity to a number.")
+    found = []
+    for identity, hint in _IDENTITIES.items():
+        require(identity in answer, f"There is no number for `{identity}`.")
+        left, right = identity.split(" = ")
+        sides = ex.interpret(f"def main(x: f32) -> tuple[f32, f32]: return {left}, {right}")
+        with np.errstate(over="ignore"):
+            x = np.float32(answer[identity])
+        a, b = map(str, sides(x))  # as text, -0.0 is not 0.0, and NaN is NaN
+        require(a != b, f"`{identity}` holds for {x!s}: both sides are {a}.", hint)
+        found.append(f"`{left}` is {a} for {x!s}")
+    return f"{'; '.join(found)}."
+
+
+def _arithmetic(module: ex.Module) -> int:
+    return sum(name not in ("zeros_like", "ones_like", "full") for name in operators(module))
+
+
+@exercise("3.2")
+def the_other_order(answer: Any) -> str:
+    module = to_anf(program(answer))
+    cse_first, simplify_first = dce(simplify(cse(module))), dce(cse(simplify(module)))
+    fewer, more = _arithmetic(cse_first), _arithmetic(simplify_first)
+    tally = (
+        f"Arithmetic operators left: {fewer} with `cse` first, and {more} with `simplify` first."
+    )
+    require(
+        fewer < more,
+        tally,
+        "which identity needs its two operands to be the very same variable?",
+        labelled(cse_first=cse_first, simplify_first=simplify_first),
+    )
+    return tally
+
+
+def _random_lines(count: int, chance: random.Random) -> list[Line]:
+    names = [f"v{index}" for index in range(count)]
+    return [
+        (name, chance.sample(names[:index], min(index, chance.randrange(3))), chance.random() < 0.2)
+        for index, name in enumerate(names)
+    ]
+
+
+def _needed(lines: list[Line], result: str) -> list[str]:
+    needs: dict[str, set[str]] = {}
+    for name, reads, _ in lines:
+        needs[name] = {name}.union(*(needs[each] for each in reads))
+    kept = needs[result].union(*(needs[name] for name, _, has_effect in lines if has_effect))
+    return [name for name in needs if name in kept]
+
+
+@exercise("3.3")
+def dead_lines(answer: Any) -> str:
+    chance = random.Random(0)
+    sizes = [size for size in range(2, 12) for _ in range(20)]
+    for size in sizes:
+        lines = _random_lines(size, chance)
+        result = chance.choice(lines)[0]
+        expected, actual = _needed(lines, result), answer(list(lines), result)
+        listing = "\n".join(map(str, lines))
+        require(
+            actual == expected,
+            f"It keeps other lines than it should, when the result is `{result}`.",
+            "a line is needed if it has an effect, is the result, or is read by a needed line",
+            labelled(lines=listing, expected=expected, yours=actual),
+        )
+    return f"It keeps just what is needed, in {len(sizes)} random programs."
