@@ -160,12 +160,19 @@ def test_estimating_work_does_not_follow_numbers_past_i64():
 
 
 @pytest.mark.parametrize(
-    "use", ["return hd(xs)", "return hd(xs) + 1", "return 1 + hd(map(hd, Cons(xs, Nil())))"]
+    "use",
+    [
+        "return hd(xs)",
+        "return hd(xs) + 1",
+        "return 1 + hd(map(hd, Cons(xs, Nil())))",
+        "return gradient(lambda v: v * f32(length(tl(xs))))(1.0)",
+    ],
 )
 def test_a_failure_in_the_prelude_shows_the_line_that_called_it(use):
     source = f"def main(xs: List[f32]):\n    n = length(xs)\n    {use}\n"
-    for program in (ex.interpret(source), ex.compile(source, ex.default_pipeline().only())):
-        with pytest.raises(ex.RunError, match="an empty list has no head") as caught:
+    unoptimised = ex.default_pipeline().only()
+    for program in (ex.interpret(source), ex.compile(source), ex.compile(source, unoptimised)):
+        with pytest.raises(ex.RunError, match="an empty list has no") as caught:
             program([])
         assert (caught.value.span.source.name, caught.value.line) == ("", 3)
 

@@ -1,10 +1,10 @@
-"""The arithmetic that a local function must take along when it is lifted.
+"""The arithmetic that a local function must take along when it is lifted or differentiated.
 
 After `k = n + 1`, the type checker knows that `ones((k,))` is an `f32[n + 1]`. A parameter `k`
 would hide that. So the lifted function is passed `n`, and works out `k` again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from explorer import ir
 from explorer.ir.traversal import attr_dims
@@ -16,7 +16,7 @@ def with_known_fields(function: ir.Function, module: ir.Module) -> ir.Function:
     arithmetic = ShapeArithmetic(function, module)
     fields = {
         binding.var: binding.value
-        for binding in arithmetic.behind(function)
+        for binding in arithmetic.behind([function])
         if binding is not arithmetic.bindings[binding.var]
     }
 
@@ -49,18 +49,24 @@ class ShapeArithmetic:
             elif var.type == ir.I64 and var not in in_types and ir.to_dim(value) is not None:
                 self.steps[var] = binding
 
-    def behind(self, function: ir.Function) -> list[ir.Binding]:
-        """The bindings, in order, that lead to the dimensions that `function` gives its calls."""
+    def needed_by(self, code: Sequence[ir.Node]) -> list[ir.Binding]:
+        """Those of `behind(code)` that stand outside it."""
+        steps = self.behind(code)
+        inside = set(ir.bound_vars(code)) if steps else ()
+        return [step for step in steps if step.var not in inside]
+
+    def behind(self, code: Sequence[ir.Node]) -> list[ir.Binding]:
+        """The bindings, in order, that lead to the dimensions that `code` gives its calls."""
         found: dict[ir.Var, ir.Binding] = {}
-        waiting = [*self._used_as_dimensions(function)] if self.steps else []
+        waiting = [*self._used_as_dimensions(code)] if self.steps else []
         while waiting:
             if (step := self.steps.get(waiting.pop())) is not None and step.var not in found:
                 found[step.var] = step
                 waiting += ir.post_order(step.value)
         return sorted(found.values(), key=lambda step: self.position[step.var])
 
-    def _used_as_dimensions(self, function: ir.Function) -> Iterator[ir.Node]:
-        for call in ir.post_order(function):
+    def _used_as_dimensions(self, code: Sequence[ir.Node]) -> Iterator[ir.Node]:
+        for call in ir.post_order(code):
             if isinstance(call, ir.Call):
                 yield from attr_dims(tuple(call.attrs.values()))
                 # `call_kernel` and `make_closure` name their function among the operands.

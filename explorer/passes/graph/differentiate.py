@@ -17,6 +17,7 @@ from explorer.passes.graph._differentiate.sweep import (
     straight_line_gradient,
 )
 from explorer.passes.graph._differentiate.tape import TapedGlobals
+from explorer.passes.graph._shape_arithmetic import with_known_fields
 from explorer.passes.remarks import collecting, record, remark
 from explorer.passes.settle import settle
 
@@ -109,6 +110,7 @@ class _Expansion:
         self.made: list[ir.Function] = []
 
     def rewrite(self, function: ir.Function) -> ir.Function:
+        function = with_known_fields(function, self.module)
         definitions = Definitions(function, self.module)
         renamed: dict[ir.Var, ir.Expr] = {}
 
@@ -133,7 +135,7 @@ class _Expansion:
             if is_temporary(var):
                 renamed[var] = ir.evolve(var, name=f"grad_{label.lstrip('_') or 'lambda'}")
             gradient = self._gradient(closed, call, label or "lambda", definitions, function.name)
-            return ir.evolve(node, value=gradient)
+            return ir.evolve(node, value=self._vouched_for(gradient, origin, closed))
 
         new = ir.transform(function, expand)
         return ir.substitute(new, renamed) if renamed else new
@@ -152,7 +154,7 @@ class _Expansion:
             new = self.names[name] = self.globals.duals.names.fresh(f"_grad_{name.lstrip('_')}")
             definitions = Definitions(function, self.module)
             gradient = self._gradient(function, call, name, definitions, new)
-            self.made.append(ir.evolve(gradient, name=new))
+            self.made.append(ir.evolve(self._vouched_for(gradient, function, function), name=new))
         return self.names[name]
 
     def _gradient(
@@ -174,9 +176,18 @@ class _Expansion:
             body = taped_gradient(function, self.globals, self._captured_cells(function, around))
             message = f"`{label}` has branches, loops, closures or data, so it records a tape"
             remark("tape", message, call, function=home)
-        attrs = {"force_pure": True} if source.attrs.get("force_pure") else {}
-        gradient = ir.function("", function.params, body, attrs=attrs)
-        return ir.evolve(gradient, spans=function.spans)
+        return ir.evolve(ir.function("", function.params, body), spans=function.spans)
+
+    def _vouched_for(self, gradient: ir.Function, of: ir.Node, source: ir.Function) -> ir.Function:
+        """To open a `@force_pure` function lays its effects bare. What was pure must stay so."""
+        of = self.module[of.name] if isinstance(of, ir.GlobalVar) else of
+        if not isinstance(of, ir.Function) or of.attrs.get("impure"):
+            return gradient
+        reached = ir.reachable(self.module, ir.referenced_globals(source))
+        code = ir.post_order([source, *(self.module[name] for name in reached)])
+        if any(isinstance(node, ir.Function) and node.attrs.get("force_pure") for node in code):
+            return ir.with_attr(gradient, "force_pure", True)
+        return gradient
 
     def _captured_cells(self, function: ir.Function, around: Definitions) -> list[ir.Var]:
         """The refs from outside that may come to hold something that varies.

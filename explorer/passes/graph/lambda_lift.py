@@ -86,9 +86,7 @@ class _Lifter:
     def _free_vars(self, var: ir.Var) -> list[ir.Var]:
         """What the function uses, once it works out its own shapes: see `_shape_arithmetic`."""
         function = self.functions[var]
-        steps = self.arithmetic.behind(function)
-        inside = set(ir.bound_vars(function)) if steps else ()
-        self.recomputed[var] = [step for step in steps if step.var not in inside]
+        self.recomputed[var] = self.arithmetic.needed_by([function])
         return ir.free_vars([*self.recomputed[var], function])
 
     def function(self, function: ir.Function, captured: Sequence[ir.Var]) -> ir.Function:

@@ -533,3 +533,35 @@ def main(x: f64):
     return gradient(_f)(x, 3)
 """
     assert_close(ex.interpret(differentiated(text))(2.0), ex.interpret(text)(2.0))
+
+
+@pytest.mark.parametrize("size", ["m", "sizes[0]"])
+def test_a_function_may_use_a_size_that_was_computed_outside_it(size):
+    text = f"""
+def _twos(k: i64):
+    return ones((k,), f64) * 2
+
+def main(x: f64[n], k: i64):
+    m = n + k
+    sizes = (m, 2)
+    return gradient(lambda v: sum(concatenate((v, ones((k,), f64))) * _twos({size})))(x)
+"""
+    check(text, [X, 1], (2 * X.sum() + 2, (np.full(3, 2.0),)))
+
+
+@pytest.mark.parametrize("function", ["_twice", "lambda v: _noisy(v) * 2"])
+def test_a_gradient_through_a_function_that_is_vouched_for_stays_pure(function):
+    text = f"""
+@force_pure
+def _noisy(v: f64):
+    print(v)
+    return v * v
+
+def _twice(v: f64):
+    return _noisy(v) * 2
+
+@pure
+def main(x: f64):
+    return gradient({function})(x)
+"""
+    check(text, [3.0], (18, (12,)))

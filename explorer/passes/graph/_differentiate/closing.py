@@ -8,6 +8,7 @@ from explorer import ir
 from explorer.analysis.effects import effects_in
 from explorer.errors import DiagnosticError
 from explorer.ir.types import walk_type
+from explorer.passes.graph._shape_arithmetic import ShapeArithmetic
 
 
 def holds(type: ir.Type | None, kind: type[ir.Type] | tuple[type[ir.Type], ...]) -> bool:
@@ -41,6 +42,7 @@ class Definitions:
         self.position = {var: index for index, var in enumerate(self.bindings)}
         self.names = ir.NameSupply(var.name for var in ir.bound_vars(function))
         self.effects = effects_in(function, module)
+        self.arithmetic = ShapeArithmetic(function, module)
 
     def origin(self, atom: ir.Expr) -> ir.Expr:
         """The expression that made `atom`, seen through copies."""
@@ -66,6 +68,7 @@ class Definitions:
                 stack += ir.free_vars(needed[var].value)
         if isinstance(target, ir.Var) and target not in needed:
             raise untraceable(target, gradient)
+        needed |= {step.var: step for step in self.arithmetic.needed_by([*needed.values()])}
 
         type = target.type
         assert isinstance(type, ir.FuncType)

@@ -10,7 +10,14 @@ from explorer.ir.naming import Renaming, is_temporary
 from explorer.ir.traversal import binders
 from explorer.limits import poll
 from explorer.passes.graph._differentiate.closing import holds
-from explorer.passes.graph._editing import instantiate, nesting, size
+from explorer.passes.graph._editing import (
+    called_from,
+    instantiate,
+    is_from_prelude,
+    is_recursive,
+    nesting,
+    size,
+)
 from explorer.passes.remarks import remark
 
 # Past these, a call stays a call, and is differentiated on the tape.
@@ -74,8 +81,8 @@ class _Flattener:
         match value:
             case ir.Field(whole, index) if isinstance(found := self.known.get(whole), ir.Tuple):
                 value = found.fields[index]
-            case ir.Call(callee, args) if (found := self.definition(callee)) is not None:
-                value = self.open(found, args, builder, var)
+            case ir.Call(callee) if (found := self.definition(callee)) is not None:
+                value = self.open(found, value, builder, var)
             case ir.Tuple():
                 self.known[var] = value
             case ir.Function() if var not in ir.use_counts(value):
@@ -99,7 +106,7 @@ class _Flattener:
         found: ir.Node | None = None
         if isinstance(callee, ir.Var):
             found = self.known.get(callee)
-        elif isinstance(callee, ir.GlobalVar) and not _is_recursive(self.module, callee.name):
+        elif isinstance(callee, ir.GlobalVar) and not is_recursive(self.module, callee.name):
             found = self.module[callee.name]
         if not isinstance(found, ir.Function):
             return None
@@ -116,14 +123,17 @@ class _Flattener:
     def open(
         self,
         function: ir.Function,
-        args: tuple[ir.Expr, ...],
+        call: ir.Call,
         builder: ir.BlockBuilder,
         var: ir.Var,
     ) -> ir.Expr:
+        args = call.args
         values = dict(zip(function.params, args, strict=True))
         dims = {p: dim for p, arg in values.items() if (dim := self.dim_of(arg)) is not None}
         generic = instantiate(function, [ir.type_of(arg) for arg in args], ir.type_of(var))
         body = ir.clone(function.body, values, dims | generic.dims, generic.types)
+        if is_from_prelude(function):
+            body = ir.transform(body, lambda node: called_from(node, call))
         if body.bindings and not is_temporary(var):
             body = _with_result_named(body, var.name)
         self.budget -= size(function)
@@ -153,11 +163,6 @@ def _with_result_named(body: ir.Block, name: str) -> ir.Block:
     if isinstance(result, ir.Var) and made_here and is_temporary(result):
         return ir.substitute(body, {result: ir.evolve(result, name=name)})
     return body
-
-
-@ir.memoized
-def _is_recursive(module: ir.Module, name: str) -> bool:
-    return name in ir.reachable(module, ir.referenced_globals(module[name]))
 
 
 def _as_plain_call(value: ir.Expr) -> ir.Expr:

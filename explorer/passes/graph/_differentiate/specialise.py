@@ -11,7 +11,7 @@ from explorer import ir
 from explorer.limits import poll
 from explorer.passes.graph._differentiate.closing import gradients_in, holds
 from explorer.passes.graph._differentiate.flatten import MAX_OPENED_BINDINGS
-from explorer.passes.graph._editing import Editor, Item, instantiate, size
+from explorer.passes.graph._editing import Editor, Item, body_at, size
 from explorer.passes.remarks import remark
 
 
@@ -70,7 +70,4 @@ class _Opener(Editor):
         callee, call = self.callees[call.callee], self(call)
         message = f"`{call.callee}` is opened here, where the function to differentiate is known"
         remark("specialise", message, call, function=self.home)
-        generic = instantiate(callee, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
-        arguments = dict(zip(callee.params, call.args, strict=True))
-        body = ir.clone(callee.body, self.values | arguments, generic.dims, generic.types)
-        return self.splice(body, old)
+        return self.splice(self(body_at(callee, call)), old)
