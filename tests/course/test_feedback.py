@@ -120,5 +120,5 @@ def test_an_unknown_exercise_or_file_is_refused():
     with pytest.raises(ex.ArgumentError, match="no exercise 4.1"):
         check(4.1, idle)
     with pytest.raises(ex.ArgumentError, match="passes/graph/cse.py"):
-        show_source("passes/cse.py")
+        show_source("passes/graph/csee.py")
     assert "def cse(" in repr(show_source("passes/graph/cse.py"))
