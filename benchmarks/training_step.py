@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from harness import Case, main, random
 
 import explorer as ex
+from benchmarks.harness import Case, main, random
 
 SOURCE = """
 def _loss(w1: f32[784, 256], b1: f32[256], w2: f32[256, 128], b2: f32[128],

@@ -1,8 +1,7 @@
 """The VM beside CPython on scalar code, and the cost of a call beside NumPy's."""
 
-from harness import Case, main, random
-
 import explorer as ex
+from benchmarks.harness import Case, main, random
 
 LOOP = """
 def main(n: i64) -> i64:

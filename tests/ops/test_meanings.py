@@ -204,3 +204,14 @@ def test_rows_of_a_symbolic_length_are_summed_as_those_of_a_known_one(optional):
         sums, shares = run(np.full((2, length), 0.1, np.float32))
         assert sums == pytest.approx([length * float(np.float32(0.1))] * 2, rel=error)
         np.testing.assert_allclose(shares, np.full((2, length), 1 / max(length, 1)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("optional", ["on", "off"])
+@pytest.mark.parametrize("shape", [(1_000_003,), (1021, 1022), (3, 300_001), (2,) * 13], ids=str)
+def test_a_long_sum_of_a_known_size_counts_each_term_once_and_stays_accurate(shape, optional):
+    pipeline = ex.default_pipeline() if optional == "on" else ex.default_pipeline().only()
+    run = ex.compile(f"def main(x: f32{list(shape)}): return sum(x), sum(x * x)", pipeline)
+    whole = np.random.default_rng(0).integers(-3, 4, shape)
+    assert run(whole.astype(np.float32)) == (whole.sum(), (whole * whole).sum())
+    tenths = np.full(shape, 0.1, np.float32)
+    assert run(tenths)[0] == pytest.approx(tenths.sum(dtype=np.float64), rel=3e-7)

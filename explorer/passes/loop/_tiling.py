@@ -25,9 +25,11 @@ _COMBINING_CYCLES = 12  # to add up the lanes of a vector
 _MAX_ROWS = 8  # each needs a general register for its address
 _ROWS_PER_PANEL = 512  # at least, so that packing is a small part of the work
 _PANELS_PER_ROW_PACKING = 8
+_FEW_ROWS = 3
+_LARGE_OPERAND = 2**16  # elements
 _STRIP_BYTES = 2048  # long enough for the processor to see the stream, and fetch ahead
 _ROWS_PER_STRIP = 8
-_PATCH = (64, 8)  # each column is a cache line, and these may all fall into one set of eight
+_PATCH = (256, 8)  # each column is a cache line, and these may all fall into one set of eight
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Tiler:
         self.found = accesses(self.body, scope)
         self.rounds = {each.var: rounds(each, scope) for each in loops_in(loop)}
 
-    def run(self) -> ir.Body | None:
+    def run(self, registers: bool = True) -> ir.Body | None:
         """The new nest, or None if no recipe suits it."""
         depth = max((len(access.loops) for access in self.found), default=0)
         hot = [access for access in self.found if len(access.loops) == depth]
@@ -59,8 +61,9 @@ class Tiler:
         update = next((access for access in hot if access.writes and access.reduction), None)
         outputs = [] if update is None else self.output_loops(update)
         if update is not None and outputs and len(outputs) < depth:
-            if tile := self.best_tile(outputs, reads, update):
+            if registers and (tile := self.best_tile(outputs, reads, update)):
                 self.block_registers(tile, outputs, reads, update)
+                self.skip_tiles_for_few_rows(tile)
             else:
                 self.walk_along_rows(outputs, reads, update)
         elif len(self.nest) == depth:
@@ -175,6 +178,21 @@ class Tiler:
                 self.pack(buffer, [*others, *blocks], row, tile.rows)
         self.set_epilogue_apart(row, column, tile)
 
+    def skip_tiles_for_few_rows(self, tile: _Tile) -> None:
+        """Packing an operand takes as long as three rows that stream over it, as it lies."""
+        height = self.scope.extent(self.root)
+        if self.root.var is not tile.row or height is None or isinstance(height, int):
+            return
+        if prod(self.rounds.values()) < self.rounds[tile.row] * _LARGE_OPERAND:
+            return  # the operand is small, and so is what could be saved
+        copy = Tiler(ir.clone(self.root), self.scope, self.machine, self.cache_bytes)
+        with suppress(ScheduleError):
+            if streaming := copy.run(registers=False):
+                few = ir.inherit_spans(ir.from_dim(height) <= _FEW_ROWS, self.root.spans)
+                self.body = (ir.Branch(few, streaming, self.body, spans=self.root.spans),)
+                message = f"if `{few}` when it runs, a panel would not pay, so a copy has none"
+                remark("few_rows", message, self.root)
+
     def pack(self, buffer: ir.Var, around: list[ir.Var], column: ir.Var, width: int) -> None:
         try:
             if around:
@@ -248,7 +266,7 @@ class Tiler:
             self.reorder([*rest, last, other])
             message = f"`{other.name}` is now innermost, so {strided[0]} walks along memory"
             remark("interchange", message, self.root)
-        elif self.rounds[last] > _PATCH[0]:
+        elif self.rounds[last] > _PATCH[1] ** 2:
             rows, row = self.split(other, _PATCH[0])
             columns, column = self.split(last, _PATCH[1])
             self.reorder([*rest, *rows, *columns, row, column])

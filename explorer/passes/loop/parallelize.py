@@ -6,6 +6,7 @@ from explorer.errors import ScheduleError
 from explorer.passes.base import function_pass
 from explorer.passes.loop._costs import may_decide, require_option, rounds, work
 from explorer.passes.remarks import collecting, record, remark
+from explorer.runtime import host
 from explorer.schedule.marks import mark
 from explorer.schedule.nests import apply_at, declared_in, in_body, loops_in, map_loops
 from explorer.schedule.partial_sums import partial_sums
@@ -50,7 +51,7 @@ def parallelize(kernel: ir.Kernel, *, min_work: int = MIN_WORK) -> ir.Kernel:
                 message = f"loop `{name}` has too little work to be worth waking a thread"
                 remark("parallel", message, loop, applied=False)
             return (loop,)
-        if rounds(loop, scope) < ENOUGH_ROUNDS and _has_better_loop(loop, scope, min_work):
+        if not _shares_evenly(loop, scope) and _has_better_loop(loop, scope, min_work):
             with collecting() as remarks:
                 deeper = further_in(loop, scope)
             if _has_parallel_loop(deeper):
@@ -71,6 +72,13 @@ def parallelize(kernel: ir.Kernel, *, min_work: int = MIN_WORK) -> ir.Kernel:
 
     body = map_loops(kernel.body, Scope.of(kernel), choose)
     return kernel if body == kernel.body else ir.evolve(kernel, body=body)
+
+
+def _shares_evenly(loop: ir.For, scope: Scope) -> bool:
+    """Are there many rounds, or just as many for each of this machine's cores?"""
+    count = scope.extent(loop)
+    divides = isinstance(count, int) and count % max(host.usable_cores(), 2) == 0
+    return divides or rounds(loop, scope) >= ENOUGH_ROUNDS
 
 
 def _has_parallel_loop(body: ir.Body) -> bool:

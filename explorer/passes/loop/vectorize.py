@@ -35,7 +35,7 @@ from explorer.schedule.nests import (
 from explorer.schedule.widen import lanes_for, varying_variables, widen
 
 _LANE_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
-_LEAST_ROUNDS = 4  # fewer are quicker unrolled than masked
+_LEAST_MASKED_ROUNDS = 4  # fewer are quicker unrolled
 _LEAST_GAIN = 1.3
 _GATHER_COST, _SCATTER_COST = 1.25, 4  # for each lane
 _COMBINING_COST = 8  # of `reduce_lanes`
@@ -131,6 +131,7 @@ def _width(loop: ir.For, scope: Scope, machine: Machine) -> int:
     native = _register_lanes(loop, machine)
     most = constant_bound(scope.extent(loop))
     if most is not None and most <= 4 * native:
+        # A vector that fits exactly needs no mask.
         return max(most, 2) if isinstance(scope.extent(loop), int) else lanes_for(most)
     totals = assigned_in(loop.body) - (set() if loops_in(loop.body) else declared_in(loop))
     busy = sum(operations(statement)[0] for statement in ir.statements(loop.body)) > 16
@@ -181,8 +182,9 @@ class _Planner:
         if loop.kind == "vectorized":
             return 0.0, set()
         nested = loops_in(loop.body)
+        is_static = isinstance(scope.extent(loop), int)
         if (
-            count < _LEAST_ROUNDS
+            count < (2 if is_static else _LEAST_MASKED_ROUNDS)
             or loop.kind == "unrolled"
             or any(each.kind != "range" for each in nested)
         ):

@@ -61,3 +61,22 @@ def check_at_random_sizes(program, seed):
 def test_tuned_code_agrees_with_numpy(number):
     for seed in range(3 * number, 3 * number + 3):
         check_at_random_sizes(PROGRAMS[number], seed)
+
+
+def test_a_few_rows_of_a_symbolic_batch_pack_no_panel():
+    trace = ex.trace("def main(x: f32[m, 300], w: f32[300, 301]): return relu(x @ w)")
+    few, many = trace["tile_loops"].text.split("if m <= 3:")[1].split("else:")
+    assert "w_panel" in many and "w_panel" not in few
+    generator = np.random.default_rng(0)
+    w = generator.integers(-3, 4, (300, 301)).astype(np.float32)
+    for rows in (0, 1, 3, 4):
+        x = generator.integers(-3, 4, (rows, 300)).astype(np.float32)
+        np.testing.assert_array_equal(trace.executable(x, w), np.maximum(x @ w, 0))
+
+
+@pytest.mark.parametrize("length", [3, 10, 13])
+def test_a_short_row_gets_a_vector_of_its_own_length(length):
+    trace = ex.trace(f"def main(x: f32[999, {length}], b: f32[{length}]): return relu(x + b)")
+    assert f"ramp(0, {length})" in trace["vectorize"].text and "if " not in trace["vectorize"].text
+    x = np.arange(999 * length, dtype=np.float32).reshape(999, length) - 50
+    np.testing.assert_array_equal(trace.executable(x, x[0]), np.maximum(x + x[0], 0))
