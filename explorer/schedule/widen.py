@@ -76,12 +76,16 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
         rounds = (
             counted(counter, full, block(start + dims.of(counter) * lanes), loop.spans, kind),
         )
-    if left_over != 0:
-        narrow = isinstance(left_over, int) and not partials
-        width = lanes_for(left_over) if narrow else lanes  # type: ignore[arg-type]
-        first = start + full * lanes
-        rounds += block(first, width) if left_over == width else (masked(first, stop, width),)
-    return (*lets, *partials, *rounds, *totals)
+    first = start + full * lanes
+    if left_over == 0:
+        return (*lets, *partials, *rounds, *totals)
+    # A store under a mask can take twenty times as long, so a known rest gets a vector that fits.
+    if isinstance(left_over, int) and not partials:
+        return (*lets, *rounds, *block(first, left_over))
+    if isinstance(left_over, int) and any(isinstance(s, ir.Store) for s in ir.statements(loop)):
+        rest = widen(ir.evolve(loop, start=ir.from_dim(first)), scope, left_over)
+        return (*lets, *partials, *rounds, *totals, *rest)
+    return (*lets, *partials, *rounds, masked(first, stop), *totals)
 
 
 def lanes_for(rounds: int) -> int:

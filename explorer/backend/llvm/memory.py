@@ -44,7 +44,7 @@ def _aligned(address: Value, dtype: str) -> str:
     return f"{address.type} align {dtypes.itemsize(dtype)} {address.text}"
 
 
-def _is_strided(f: Function, index: Value | Ramp) -> TypeGuard[Ramp]:
+def _is_strided(index: Value | Ramp, f: Function) -> TypeGuard[Ramp]:
     """Then scalar addresses serve, which are far quicker than a vector of them."""
     return isinstance(index, Ramp) and not index.is_contiguous and f.mask_for(index.lanes) is None
 
@@ -71,7 +71,7 @@ def _load_strided(f: Function, buffer: Value, dtype: str, index: Ramp) -> Value:
 
 
 def _load(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
-    if _is_strided(f, index):
+    if _is_strided(index, f):
         return _load_strided(f, buffer, dtype, index)
     lanes = index.lanes
     address, mask = _address(f, buffer, dtype, index), f.mask_for(lanes)
@@ -91,7 +91,7 @@ def load(f: Function, buffer: Value, dtype: str, index: Value | Ramp) -> Value:
 def store(f: Function, buffer: Value, index: Value | Ramp, value: Value) -> None:
     if value.dtype == "bool":
         value = f.convert("zext", value, "u8")
-    if _is_strided(f, index):
+    if _is_strided(index, f):
         for lane in range(index.lanes):
             f.store(f.extract(value, lane), _lane_address(f, buffer, value.dtype, index, lane))
         return
