@@ -6,7 +6,7 @@ The language is a subset of Python, so the twin is the same source, run with the
 import ast
 import math
 from dataclasses import make_dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from random import Random
 
 import numpy as np
@@ -45,9 +45,33 @@ def items_of(chain):
     return [] if isinstance(chain, DATA["Nil"]) else [chain.f0, *items_of(chain.f1)]
 
 
-def softmax(x):
-    e = np.exp(x - x.max(axis=-1, keepdims=True))
-    return e / e.sum(axis=-1, keepdims=True)
+def softmax(x, axis=-1):
+    e = np.exp(x - x.max(axis=axis, keepdims=True))
+    return e / e.sum(axis=axis, keepdims=True)
+
+
+def layer_norm(x, gamma, beta):
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5) * gamma + beta
+
+
+def conv2d(x, w, stride, padding):
+    x = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], axis=(2, 3))
+    return np.einsum("nchwij,fcij->nfhw", windows[:, :, ::stride, ::stride], w, optimize=True)
+
+
+def max_pool2d(x, size):
+    height, width = (side // size * size for side in x.shape[2:])
+    corners = (x[:, :, i:height:size, j:width:size] for i in range(size) for j in range(size))
+    return reduce(np.maximum, corners)
+
+
+PACKED = {"vm.builtin.copy": np.copy, "campaign.negative": np.negative}
+
+
+def call_packed(name, x, returns):
+    return PACKED[name](x)[()]
 
 
 def call_kernel(kernel, args, type):
@@ -84,6 +108,9 @@ NAMES = {
     **{name: getattr(np, name) for name in FROM_NUMPY.split()},
     **dict.fromkeys(("range", "parallel", "vectorized"), counting),
     **{f.__name__: f for f in (softmax, call_kernel, call_kernel_inplace, gradient)},
+    **{f.__name__: f for f in (layer_norm, conv2d, max_pool2d, call_packed)},
+    "call_pure_packed": call_packed,
+    "call_dps_packed": lambda name, args, type: call_packed(name, *args, type),
     "where": lambda c, a, b: np.where(c, a, b)[()],
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),
@@ -151,6 +178,9 @@ class AsPython(ast.NodeTransformer):
     def visit_Constant(self, node):
         return _called("_bool", node) if isinstance(node.value, bool) else node
 
+    def visit_keyword(self, node):
+        return node  # a setting, such as `keepdims=True`
+
     def visit_UnaryOp(self, node):
         node = self.generic_visit(node)
         return _called("_bool", node) if isinstance(node.op, ast.Not) else node
@@ -198,16 +228,23 @@ def _from_twin(value):
     return type(value)(map(_from_twin, value)) if isinstance(value, tuple | list) else value
 
 
-def run_twin(source, args, noise=None):
-    """What `main` gives and prints. With a seed for `noise`, floats are rounded differently."""
+@lru_cache(maxsize=1)
+def _translated(source):
+    """The code, and which parameters of `main` are lists."""
     tree = ast.parse(source)
     main = next(node for node in tree.body if getattr(node, "name", "") == "main")
     chains = [ast.unparse(arg.annotation).startswith("List[") for arg in main.args.args]
+    return compile(ast.fix_missing_locations(AsPython().visit(tree)), "<twin>", "exec"), chains
+
+
+def run_twin(source, args, noise=None):
+    """What `main` gives and prints. With a seed for `noise`, floats are rounded differently."""
+    code, chains = _translated(source)
     printed = []
     names = NAMES | _noise(noise)
     names["print"] = lambda value: printed.append(f"{value}\n")
     names["_given"] = lambda dtype, x: dtype(x) if type(x) in (int, float) else x
-    exec(compile(ast.fix_missing_locations(AsPython().visit(tree)), "<twin>", "exec"), names)
+    exec(code, names)
     with np.errstate(all="ignore"):
         value = names["main"](*map(_to_twin, args, chains))
     return _from_twin(value), "".join(printed)

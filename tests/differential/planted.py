@@ -1,0 +1,160 @@
+"""Does the campaign have teeth? Plant one bug at a time, and see whether it is caught.
+
+    python -m tests.differential.planted
+
+Each bug is an edit to a temporary copy of the compiler. It counts as caught only if a seed fails
+there which passes on the compiler as it is.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from tests.differential.campaign import try_seed
+
+ROOT = Path(__file__).parents[2]
+PROGRAMS, NETWORKS = 0, 1  # the parity of the seeds that are meant to reach a bug
+
+
+class Bug(NamedTuple):
+    summary: str
+    seeds: int
+    file: str
+    right: str
+    wrong: str
+
+
+BUGS = (
+    Bug(
+        "simplify: a float cancels itself",
+        PROGRAMS,
+        "passes/graph/_algebra.py",
+        "if x is y and not _is_float(x):\n            return _filled(x, 0)",
+        "if x is y:\n            return _filled(x, 0)",
+    ),
+    Bug(
+        "cse: a read of a ref is reused after a write",
+        PROGRAMS,
+        "passes/graph/cse.py",
+        "self.writes += Effect.WRITES in effect",
+        "pass",
+    ),
+    Bug(
+        "dce: an unused call with an effect is dropped",
+        PROGRAMS,
+        "passes/graph/dce.py",
+        "and not self.effects.is_removable(value):",
+        'and not self.effects.is_removable(value) and ir.op_name(value) != "print":',
+    ),
+    Bug(
+        "plan_memory: a kernel's output shares storage with its input",
+        NETWORKS,
+        "passes/lowering/plan_memory.py",
+        "busy[0][0] < tensor.start:",
+        "busy[0][0] <= tensor.start + 1:",
+    ),
+    Bug(
+        "tile_loops: the last, short block is lost",
+        NETWORKS,
+        "schedule/split.py",
+        "(extent + factor - 1) // factor",
+        "extent // factor",
+    ),
+    Bug(
+        "vectorize: the mask of a tail leaves out its last lane",
+        NETWORKS,
+        "schedule/widen.py",
+        "lanes=width) < ir.from_dim(stop)",
+        "lanes=width) < ir.from_dim(stop - 1)",
+    ),
+    Bug(
+        "partial sums: each part of a float sum starts from one",
+        NETWORKS,
+        "schedule/partial_sums.py",
+        '{"add": -0.0,',
+        '{"add": 1.0,',
+    ),
+    Bug(
+        "LLVM: `//` rounds towards zero",
+        PROGRAMS,
+        "backend/llvm/arithmetic.py",
+        'quotient = b.binary("sub", quotient, b.convert("zext", too_high, x.dtype))',
+        "pass",
+    ),
+    Bug(
+        "LLVM: `maximum` loses a NaN in its first operand",
+        NETWORKS,
+        "backend/llvm/arithmetic.py",
+        'return b.select(b.compare("uno", x, x), x, chosen)',
+        "return chosen",
+    ),
+    Bug(
+        "registers: jumps keep their old targets when moves are removed",
+        PROGRAMS,
+        "backend/bytecode/registers.py",
+        "new_position[t] for t in",
+        "min(t, len(kept) - 1) for t in",
+    ),
+)
+
+
+def planted_source(bug):
+    source = (ROOT / "explorer" / bug.file).read_text(encoding="utf-8")
+    if source.count(bug.right) != 1:
+        raise LookupError(f"{bug.file} must have this exactly once, to plant a bug: {bug.right}")
+    return source.replace(bug.right, bug.wrong)
+
+
+def first_failing_seed(bug, programs):
+    """Run the campaign on a compiler with this bug. A crash is a failure of the seed it was on."""
+    with TemporaryDirectory() as folder:
+        for part in ("explorer", "tests/differential"):
+            shutil.copytree(ROOT / part, Path(folder, part))
+        Path(folder, "explorer", bug.file).write_text(planted_source(bug), encoding="utf-8")
+        script = (
+            "from tests.differential.campaign import try_seed\n"
+            f"for seed in range({bug.seeds}, {2 * programs}, 2):\n"
+            "    print('trying', seed, flush=True)\n"
+            "    if try_seed(seed, ends_only=True)[1]:\n"
+            "        raise SystemExit(1)\n"
+        )
+        environment = os.environ | {"PYTHONPATH": folder}
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+    tried = re.findall(r"^trying (\d+)$", done.stdout, re.MULTILINE)
+    if not tried:
+        raise RuntimeError(f"the campaign did not start:\n{done.stderr}")
+    return int(tried[-1]) if done.returncode else None
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--programs", type=int, default=200, help="the most to try on one bug")
+    parser.add_argument("--only", default="", help="only bugs whose summary has this text")
+    options = parser.parse_args(arguments)
+    bugs, caught = [bug for bug in BUGS if options.only in bug.summary], 0
+    for bug in bugs:
+        if (seed := first_failing_seed(bug, options.programs)) is None:
+            verdict = f"MISSED by {options.programs} programs"
+        elif try_seed(seed, ends_only=True)[1]:
+            verdict = f"UNKNOWN, as seed {seed} fails without it too"
+        else:
+            verdict, caught = f"caught by program {seed // 2 + 1} (seed {seed})", caught + 1
+        print(f"{bug.summary}: {verdict}", flush=True)
+    print(f"{caught} of {len(bugs)} planted bugs were caught")
+    return 0 if caught == len(bugs) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
