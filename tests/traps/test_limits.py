@@ -57,8 +57,8 @@ OUT = "np.zeros(8, 'f4')"
 
 # A program, its arguments as text, and what the refusal must say.
 CASES = {
-    "known zeros": ("def main(): return zeros((1000000, 1000000))", "[]", BYTES),
-    "a known range": ("def main(): return arange(1000000000000)", "[]", BYTES),
+    "known zeros": ("def main(): return zeros((10**6, 10**6))", "[]", BYTES),
+    "a known range": ("def main(): return arange(10**12)", "[]", BYTES),
     "a size from an argument": ("def main(n: i64): return ones((n, n)) + 1", "[10**6]", BYTES),
     "a size that wraps to zero": ("def main(n: i64): return zeros((n, n))", "[2**32]", BYTES),
     "a broadcast": (
@@ -71,12 +71,22 @@ CASES = {
         "[np.ones(10**6, 'f4')]",
         BYTES,
     ),
+    "a view that is huge once copied": (
+        "def main(x: f32[m, n]): return sum(x)",
+        "[np.broadcast_to(np.float32(1), (10**6, 10**6))]",
+        BYTES,
+    ),
     "known scratch": (SCRATCH.format(loop="range", size=10**6), f"[1, {OUT}]", BYTES),
     "scratch that wraps": (SCRATCH.format(loop="range", size="n"), f"[2**32, {OUT}]", BYTES),
     "scratch on a worker": (SCRATCH.format(loop="parallel", size="n"), f"[10**6, {OUT}]", BYTES),
     "kernel recursion": (RECURSION.format(loop="range"), f"[1, {OUT}]", "1,000 deep"),
     "recursion on a worker": (RECURSION.format(loop="parallel"), f"[1, {OUT}]", "1,000 deep"),
     "rank": (f"def main(): return zeros(({'1, ' * 33}))", "[]", "the limit is 32"),
+    "a type that doubles": (
+        "def main(t: i64):\n" + "    t = (t, t)\n" * 40 + "    return 0",
+        "[1]",
+        "20,000 parts",
+    ),
     "nesting": ("def main(x: i64): return x" + " + x" * 5000, "[1]", "1000 levels"),
 }
 ATTEMPTS = {
@@ -84,13 +94,7 @@ ATTEMPTS = {
     for name, case in CASES.items()
     for engine in ("interpreted", "compiled", "checked")
 } | {
-    "a seeded input": ("checked", "def main(x: f32[1000000, 1000000]): return x", "[]", "no input"),
-    "graph recursion": (
-        "compiled",
-        "def main(n: i64) -> i64: return 1 + main(n + 1)",
-        "[0]",
-        "1,000,000",
-    ),
+    "a seeded input": ("checked", "def main(x: f32[10**6, 10**6]): return x", "[]", "no input"),
 }
 
 

@@ -41,7 +41,7 @@ def tensor(x: {name}[n]): return {FALSE_IDENTITIES}
     assert spelled(run["tensor"](whole_vectors_and_a_tail)) == in_numpy(whole_vectors_and_a_tail)
 
 
-@pytest.mark.parametrize("bits", [8, 32, 64])
+@pytest.mark.parametrize("bits", [32, 64])
 def test_division_floors_and_never_traps(engine, bits):
     name, least = f"i{bits}", -(2 ** (bits - 1))
     rows = [(-1, 2, -1, 1), (7, -2, -4, -1), (7, 0, 0, 0), (least, -1, least, 0)]

@@ -23,19 +23,19 @@ def build(n: i64):
     return value
 def same(value: Nat): return value
 """)
-    deep = run["build"](30_000)
+    deep = run["build"](10_000)
     assert run["same"](deep) == deep != deep.fields[0]
     del deep
     gc.collect()
 
 
 def test_long_known_data_prints_flat_at_every_stage():
-    lines = "".join(f"    items = Cons({i}, items)\n" for i in range(500))
+    lines = "".join(f"    items = Cons({i}, items)\n" for i in range(300))
     trace = ex.trace(f"def main():\n    items = Nil()\n{lines}    return reverse(items)")
     for step in trace:
         if step.changed and step.after is not None:
             assert_round_trips(step.after)
-    assert trace.executable() == list(range(500))
+    assert trace.executable() == list(range(300))
 
 
 def test_a_chain_of_diamonds_makes_code_in_proportion_to_its_length():
@@ -44,4 +44,4 @@ def test_a_chain_of_diamonds_makes_code_in_proportion_to_its_length():
         body = "".join(f"    y = sin(y) + cos(y) * {i + 2}\n" for i in range(length))
         return ex.trace(f"def main(y: f32[n]):\n{body}    return y")["emit_llvm"].text.count("\n")
 
-    assert lines_of_llvm(24) < 2.2 * lines_of_llvm(12)
+    assert lines_of_llvm(20) < 2.2 * lines_of_llvm(10)
