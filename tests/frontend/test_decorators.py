@@ -60,7 +60,14 @@ def test_an_error_has_the_line_of_the_file():
 
 def test_in_a_cell():
     shell = InteractiveShell()
-    cell = 'import explorer as ex\nfrom explorer.lang import *\n@ex.function\ndef f(x: f32["m", 2]):\n    return sum(exp(x * 0))'
+    cell = """
+import explorer as ex
+from explorer.lang import *
+
+@ex.function
+def f(x: f32["m", 2]):
+    return sum(exp(x * 0))
+"""
     shell.run_cell(cell, store_history=True).raise_error()
     assert ex.interpret(shell.user_ns["f"])(np.ones((3, 2), np.float32)) == 6
 
