@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 Run = Callable[[], Any]
 OURS = "explorer"
 TURN_SECONDS = 0.01  # how long one rival runs before the next has its turn
+SAMPLE_SECONDS = 0.0005  # quicker calls are timed in batches of about this length
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,13 @@ def measure(
     rounds = 0
     while rounds < 3 or time.perf_counter() < deadline:
         for name, run in runs.items():
-            start = clock()
-            for _ in range(calls[name]):
-                run()
-            best[name] = min(best[name], max(clock() - start, 1e-9) / calls[name])
-            calls[name] = max(1, min(round(TURN_SECONDS / best[name]), 10 * calls[name]))
+            turn_ends = time.perf_counter() + TURN_SECONDS
+            while time.perf_counter() < turn_ends or best[name] == math.inf:
+                start = clock()
+                for _ in range(calls[name]):
+                    run()
+                best[name] = min(best[name], max(clock() - start, 1e-9) / calls[name])
+                calls[name] = max(1, min(round(SAMPLE_SECONDS / best[name]), 10 * calls[name]))
         rounds += 1
     return best
 

@@ -79,7 +79,7 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
     first = start + full * lanes
     if left_over == 0:
         return (*lets, *partials, *rounds, *totals)
-    # A store under a mask can take twenty times as long, so a known rest gets a vector that fits.
+    # A store under a mask is slow on some processors, so a known rest gets a vector that fits.
     if isinstance(left_over, int) and not partials:
         return (*lets, *rounds, *block(first, left_over))
     if isinstance(left_over, int) and any(isinstance(s, ir.Store) for s in ir.statements(loop)):

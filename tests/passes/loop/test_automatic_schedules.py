@@ -127,7 +127,7 @@ def test_a_matmul_fills_the_registers_with_accumulators(vector_bytes, registers)
     totals = [s.var.type.lanes * 4 for s in hot.body if isinstance(s, ir.Assign)]
     assert registers / 2 < sum(totals) / vector_bytes <= registers - 2
     assert not any(isinstance(s, ir.Branch | ir.Store) for s in ir.statements(hot))
-    assert str(module).count("relu") == 2  # for a full vector, and for the masked tail
+    assert str(module).count("relu") == 4  # a full vector and a masked tail, in each nest
     assert_same_program(module, ex.parse(MATMUL))
 
 
