@@ -172,6 +172,7 @@ class Frame(widgets.VBox):
         if self.comm is None:
             return
         self._jobs.cancel()
+        self._play.playing = False  # or its timer would tick on in the browser
         parts = list(parts_of(self))
         super().close()
         for part in parts[1:]:

@@ -112,7 +112,7 @@ def test_a_saved_notebook_shows_ir_and_diffs_with_no_kernel(explore, notebook):
             {path: "saved.ipynb", kernelPreference: {shouldStart: false, canStart: false}}) }"""
     )
     try:
-        saved = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .xp-saved")
+        saved = page.locator(f'[id="{page.evaluate("saved.id")}"] .xp-saved')
         expect(saved.locator(".xp-entry").first.locator("pre")).to_be_visible()
         expect(saved).to_contain_text("def main(n: i64) -> i64:")
         entry = saved.locator(".xp-entry", has=page.locator("summary code", has_text="dce"))

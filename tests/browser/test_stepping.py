@@ -77,6 +77,7 @@ def test_a_click_the_arrow_keys_the_slider_and_play_all_move(explore, notebook):
     expect(handle).not_to_have_attribute("aria-valuemax", re.compile(r"\d\d\."))
     explorer.find(".widget-play button").first.click()
     explorer.shows(step="emit_bytecode")
+    explorer.find(".widget-play button").first.click()
     assert notebook.python("print(*seen[:3])") == "to_anf fold_constants dce"
 
 
