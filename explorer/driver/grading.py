@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, count, islice, repeat
+from functools import lru_cache, partial
+from itertools import islice
 from textwrap import indent
 from typing import Any
 
@@ -208,14 +208,25 @@ def _smallest(step: Pass, fault: Fault, seed: int | str, source: str) -> Fault:
     return simplest_choices(attempt) or best
 
 
+# A student checks a pass again after each edit, and making the programs is most of the work.
+@lru_cache(maxsize=64)
+def _parsed(source: str) -> ir.Module:
+    return parse(source)
+
+
+@lru_cache(maxsize=256)
+def _drawn(seed: int, number: int) -> ir.Module:
+    return parse(random_program(f"{seed} {number}", SIZES[number % len(SIZES)]))
+
+
 def _programs(
     programs: Iterable[str | ir.Module] | None, examples: int, seed: int
 ) -> Iterator[tuple[ir.Module, int]]:
     """Each program, and the number of inputs to try it on."""
     if programs is None:
-        drawn = (random_program(f"{seed} {n}", SIZES[n % len(SIZES)]) for n in count())
-        sources = chain(zip(pattern_programs(), repeat(MORE_INPUTS)), zip(drawn, repeat(INPUTS)))
-        yield from ((parse(text), inputs) for text, inputs in islice(sources, max(examples, 0)))
+        sheets = list(islice(pattern_programs(), max(examples, 0)))
+        yield from ((_parsed(sheet), MORE_INPUTS) for sheet in sheets)
+        yield from ((_drawn(seed, number), INPUTS) for number in range(examples - len(sheets)))
         return
     for program in [programs] if isinstance(programs, str | ir.Module) else programs:
         if not isinstance(program, str | ir.Module):

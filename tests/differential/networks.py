@@ -31,6 +31,9 @@ MEDIUM = (1, 3, 6, 8, 10, 13, 16, 17, 24, 31, 33, 47, 64, 65, 97, 128, 131, M, M
 LARGE = (255, 256, 257, 521, 769, 1031, TALL, TALL)
 HUGE = (4099, 65536, 100_003, 262_147, LONG, LONG)
 
+ELEMENTWISE = ("{x} + {y}", "{y} - {x}", "{x} * {y}", "relu({x} + {y})", "maximum({x}, {y})")
+ELEMENTWISE += ("where({x} > {y}, {x}, {y} + 1)", "clip({x}, 0, 3)", "abs({x}) * 2", "sign({x})")
+
 LARGEST_INPUT = 3
 EXACT = 2**23
 MOST_ELEMENTS = 600_000
@@ -105,10 +108,7 @@ class Network:
 def elementwise(net, x):
     shape = [net.pick((dim, dim, 1)) for dim in x.shape[net.pick((0, 0, 1, -1)) :]]
     y = net.operand(*net.pick((shape, x.shape)))
-    template = net.pick(
-        ("{x} + {y}", "{y} - {x}", "{x} * {y}", "relu({x} + {y})", "maximum({x}, {y})")
-        + ("where({x} > {y}, {x}, {y} + 1)", "clip({x}, 0, 3)", "abs({x}) * 2", "sign({x})")
-    )
+    template = net.pick(ELEMENTWISE)
     bound = x.bound * y.bound if "* {y}" in template else 2 * x.bound + y.bound + 1
     bound = 3 if template.startswith(("clip", "sign")) else bound
     return Value(template.format(x=x.text, y=y.text), x.shape, bound)
@@ -221,6 +221,20 @@ def packed_call(net, x):
     return Value(net.pick(calls), x.shape, x.bound)
 
 
+def control_flow(net, x):
+    """A branch or a loop, across which large tensors must stay alive."""
+    y = net.operand(*x.shape)
+    if net.pick((False, True)):
+        text = f"({x.text} + {y.text} if sum(i64({y.text} > 0)) % 2 == 0 else {x.text})"
+        return Value(text, x.shape, x.bound + y.bound)
+    if any(not isinstance(dim, int) and str(dim) not in SIZES for dim in x.shape):
+        return None  # the function's own parameters could not bind its dimensions
+    step = net.pick(("a, b = b, a + b", "a = relu(a - b) + a", "a, b = maximum(a, b), a"))
+    loop = [f"for _ in range({net.pick((1, 2, 3))}):", f"    {step}", "return a - b"]
+    name = net.define({"a": x.shape, "b": x.shape}, loop)
+    return Value(f"{name}({x.text}, {y.text})", x.shape, 16 * (x.bound + y.bound))
+
+
 def kernel(net, x):
     """Loops as a user writes them: in any order, and some with rounds that depend on each other."""
     if len(x.shape) != 2 or most(*x.shape) > 70_000:
@@ -287,7 +301,11 @@ def random_network(seed):
     floats = net.dtype in dtypes.FLOATS
     flavour = net.pick(("plain", "plain", "calls", "kernels", "smooth", "smooth", "gradient"))
     rules = [elementwise] * 4 + [product] * 3 + [reduction, movement] * 2 + [window] * 8
-    rules += {"calls": [packed_call] * 3, "kernels": [kernel] * 12}.get(flavour, [])
+    rules += {
+        "calls": [packed_call, control_flow] * 3,
+        "kernels": [kernel] * 12,
+        "gradient": [control_flow],
+    }.get(flavour, [])
     net.start()
     for _ in range(net.pick((1, 2, 3, 4, 6))):
         net.values.append(net.grow(rules))
