@@ -39,6 +39,7 @@ from tests.differential.twin import PACKED, run_twin
 
 SIZES = (2, 4, 6, 10)
 INPUTS = 3
+QUICK_INPUTS = 8  # where a run is cheap beside compiling: a small program, and only its ends
 NOISY_TWINS = 24
 DEADLINE = 60
 SAVED_EVERY = 8  # of the programs whose ends only are checked
@@ -183,7 +184,7 @@ def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None, ends_onl
         module = ex.parse(source)
     cases, network = [], NETWORK in source
     tolerance = Tolerance(0, 0) if network and not ROUNDS.search(source) else Tolerance.of(module)
-    for number in range(INPUTS):
+    for number in range(QUICK_INPUTS if ends_only and not network else INPUTS):
         with stage("interpret"):
             if network:
                 with_nan = number == 2 and "gradient(" not in source
@@ -238,9 +239,9 @@ def program_for(seed):
     """A network for an odd seed, and else a random program or, rarely, a sheet of patterns."""
     if seed % 2:
         return random_network(seed)
-    if seed % 80 == 38:
+    if seed % 20 == 18:
         sheets = list(pattern_programs())
-        return sheets[seed // 80 % len(sheets)]
+        return sheets[seed // 20 % len(sheets)]
     return random_program(seed, SIZES[seed // 2 % len(SIZES)])
 
 
