@@ -12,6 +12,7 @@ from explorer.analysis.dependence import Access, Scope, accesses
 from explorer.errors import ScheduleError
 from explorer.passes.loop._costs import Machine, is_contiguous, is_strided, moves_with, rounds
 from explorer.passes.remarks import remark
+from explorer.runtime import host
 from explorer.schedule.cache import cache_write
 from explorer.schedule.distribute import distribute
 from explorer.schedule.nests import apply_at, declared_in, in_body, loops_in, perfect_nest
@@ -28,6 +29,7 @@ _PANELS_PER_ROW_PACKING = 8
 _FEW_ROWS = 3
 _LARGE_OPERAND = 2**16  # elements
 _STRIP_BYTES = 2048  # long enough for the processor to see the stream, and fetch ahead
+_LONE_STRIP_BYTES = 8192  # longer is quicker still, where no threads need strips to share
 _ROWS_PER_STRIP = 8
 _PATCH = (256, 8)  # each column is a cache line, and these may all fall into one set of eight
 
@@ -241,7 +243,8 @@ class Tiler:
             or not all(is_contiguous(read, column) and is_strided(read, term) for read in moving)
         ):
             return
-        _, strip = self.split(column, _STRIP_BYTES // dtypes.itemsize(dtype))
+        strip_bytes = _STRIP_BYTES if host.usable_cores() > 1 else _LONE_STRIP_BYTES
+        _, strip = self.split(column, strip_bytes // dtypes.itemsize(dtype))
         steps, rows = self.split(term, _ROWS_PER_STRIP)
         self.reorder([*inner[inner.index(column) + 1 : -1], *steps, strip, rows])
         strip_loop = next(loop for loop in loops_in(self.body) if loop.var is strip)
