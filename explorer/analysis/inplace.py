@@ -34,7 +34,7 @@ def has_inplace_call(module: ir.Module) -> bool:
     return any(map(_has_inplace_call, module.definitions))
 
 
-def check_consumed(function: ir.Function, module: ir.Module) -> None:
+def check_consumed(function: ir.Function) -> None:
     """Raise a diagnostic if a variable is used after an in-place call has consumed it."""
     if _has_inplace_call(function):
         _check_block(ir.to_normal_form(function).body, {})

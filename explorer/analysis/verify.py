@@ -64,14 +64,15 @@ class _Scopes:
                 raise error.locate(node.spans) from None
 
     def compound(self, node: ir.Node, bound: bool) -> None:
+        if type(node) is ir.Call:  # by far the commonest
+            for value in node.attrs.values() if node.attrs else ():
+                self.use_dims(attr_dims(value), "this call")
+            for part in node.args if type(node.callee) is ir.Op else (node.callee, *node.args):
+                self.visit(part)
+            return
         if isinstance(node, ir.Expr) and not bound and needs_statement(node):
             raise DiagnosticError(f"a {type(node).__name__} must be bound to a variable")
         match node:
-            case ir.Call(callee, args, attrs):
-                for value in attrs.values() if attrs else ():
-                    self.use_dims(attr_dims(value), "this call")
-                for part in (callee, *args):
-                    self.visit(part)
             case ir.Binding(var, value, dims):
                 self.binding(var, value, dims, in_dataflow=bound)
             case ir.Block():
@@ -193,6 +194,6 @@ def verify(module: ir.Module, only: Iterable[str] | None = None) -> None:
     for definition in module.definitions if only is None else map(module.__getitem__, only):
         _verify_definition(definition)
         if isinstance(definition, ir.Function):
-            check_consumed(definition, module)
+            check_consumed(definition)
         else:
             check_loop_kinds(definition, module)

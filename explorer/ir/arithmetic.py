@@ -1,6 +1,7 @@
 """Between `i64` expressions, which run, and dimensions, which can be reasoned about."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -36,11 +37,16 @@ def _apply(name: str, *args: Expr) -> Call:
     return Call(Op(name), args, type=I64)
 
 
+@lru_cache(maxsize=1024)
+def _number(value: int) -> Constant:
+    """Like the arithmetic that it stands for, a number that is too large wraps."""
+    return Constant(np.array((value + 2**63) % 2**64 - 2**63, np.int64))
+
+
 def from_dim(dim: Dim) -> Expr:
     """An `i64` expression that computes `dim`."""
     if isinstance(dim, int):
-        # Like the arithmetic that it stands for, a number that is too large wraps.
-        return Constant(np.array((dim + 2**63) % 2**64 - 2**63, np.int64))
+        return _number(dim)
     total: Expr | None = None
     for monomial, coefficient in dims.ordered_terms(dim):
         factors: list[Expr] = [

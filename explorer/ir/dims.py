@@ -195,6 +195,23 @@ OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
+_SHORT = 64
+
+
+def is_short(dim: Dim) -> bool:
+    """Is it worth writing out? Each line of `k = k * k + 1` would double it."""
+
+    def length(dim: Dim) -> int:
+        return sum(
+            1
+            + coefficient.bit_length() // 64 * _SHORT
+            + sum(length(a.left) + length(a.right) if isinstance(a, Apply) else 1 for a in monomial)
+            for monomial, coefficient in terms(dim).items()
+        )
+
+    return length(dim) <= _SHORT
+
+
 def variables(dim: Dim) -> Iterator[Var]:
     """The variables in `dim`, perhaps with repeats."""
     for monomial in terms(dim):

@@ -6,7 +6,7 @@ They compare by identity, except for constants and names; `structural_equal` com
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
@@ -38,6 +38,12 @@ class Attrs(Mapping[str, Any]):
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._items.get(key, default)
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._items.items()
+
+    def values(self) -> ValuesView[Any]:
+        return self._items.values()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)

@@ -5,6 +5,7 @@ The operators themselves are defined in `explorer.ops`, which fills `SIGNATURES`
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from explorer import dtypes
@@ -91,9 +92,14 @@ class Signature:
     def misuse(self, message: str) -> DiagnosticError:
         return DiagnosticError(message, hint=f"write `{self.usage}`")
 
+    @cached_property
+    def _arity(self) -> tuple[int, bool]:
+        """How many operands it needs, and whether it takes more."""
+        kinds = [param.kind for param in self.params]
+        return kinds.count("operand"), "operands" in kinds or "group" in kinds
+
     def check_arity(self, count: int) -> None:
-        fixed = sum(param.kind == "operand" for param in self.params)
-        variadic = any(param.kind in ("operands", "group") for param in self.params)
+        fixed, variadic = self._arity
         if count < fixed or (count > fixed and not variadic):
             raise self.misuse(f"`{self.name}` takes {fixed} operand(s), but got {count}")
 

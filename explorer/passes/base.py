@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, overload
 
 from explorer import ir
+from explorer.analysis.typing.inference import TypeMismatch
 from explorer.errors import DiagnosticError, PipelineError
 from explorer.limits import deep_recursion, poll
 from explorer.passes.remarks import Remark, collecting, record
@@ -78,6 +79,8 @@ def _apply(module: ir.Module, step: Pass) -> tuple[ir.Module, tuple[Remark, ...]
         return settle(result, given, trusted=bool(step.level)), tuple(remarks)
     except DiagnosticError as error:
         error.message = f"`{step.name}` made invalid IR: {error.message}"
+        if isinstance(error, TypeMismatch):
+            error.hint = "what a pass puts in a node's place must have that node's type"
         raise
 
 

@@ -139,6 +139,15 @@ def test_a_type_that_keeps_doubling_is_refused():
         ex.parse("def main(t: f32):\n" + "    t = (t, t)\n" * 40 + "    return t")
 
 
+@pytest.mark.parametrize(
+    ("start", "line"), [("n", "k // 3 + k % 7"), ("3", "k * k"), ("n", "k * k + 1")]
+)
+def test_a_size_that_keeps_growing_stays_behind_its_name(start, line):
+    lines = f"    k = {line}\n" * 60
+    module = ex.parse(f"def main(n: i64):\n    k = {start}\n{lines}    return sum(zeros(k % 5))")
+    assert ex.interpret(module)(2) == 0
+
+
 def test_longer_source_is_refused():
     with pytest.raises(ex.DiagnosticError, match="longer than the limit"):
         ex.parse("#" * (limits.SOURCE_CHARACTERS + 1))

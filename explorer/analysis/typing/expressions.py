@@ -246,6 +246,10 @@ class ExpressionInference(Inference):
     def _type_literals(self, operator: ops.Operator, args: list[ir.Expr]) -> None:
         """A literal takes the dtype of an operand beside it, or else stays open."""
         fixed = operator.literal_dtypes
+        if (
+            fixed is None and operator.name != "cast"
+        ):  # as in `print(1)`, where nothing else decides
+            args[:] = [close_literal(arg) if arg.type is None else arg for arg in args]
         for position, arg in enumerate(args):
             if type(arg) is ir.Literal and arg.type is None:
                 dtype = (

@@ -21,7 +21,6 @@ from explorer.limits import RANK
 from explorer.source import Spans
 
 N = TypeVar("N", bound=ir.Node)
-_LARGEST_POLYNOMIAL = 64
 _ARITHMETIC = {*dims.OPERATIONS, "negative", "power", "left_shift"}
 
 
@@ -54,6 +53,10 @@ def rebuilt(node: N, **fields: Any) -> N:
         if not same:
             return ir.evolve(node, **fields)
     return node
+
+
+class TypeMismatch(DiagnosticError):
+    """A value has one type where another is needed."""
 
 
 def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
@@ -146,7 +149,7 @@ class Inference:
         if var not in self._dim_values:
             self._dim_values[var] = dims.of(var)
             dim = self.arithmetic(self.definitions[var]) if var in self.definitions else None
-            if dim is not None and sum(len(m) + 1 for m in dims.terms(dim)) <= _LARGEST_POLYNOMIAL:
+            if dim is not None and dims.is_short(dim):
                 self._dim_values[var] = dim
         return self._dim_values[var]
 
@@ -215,7 +218,7 @@ class Inference:
     def require(self, actual: ir.Type | None, expected: ir.Type, what: str, spans: Spans) -> None:
         if actual is not expected and not self.unifier.fit(actual, expected):
             a, b = self.unifier.shown(actual), self.unifier.shown(expected)
-            raise DiagnosticError(f"{what} must be {b}, but it is {a}", spans, mismatch_hint(a, b))
+            raise TypeMismatch(f"{what} must be {b}, but it is {a}", spans, mismatch_hint(a, b))
 
     def later(
         self,

@@ -1,16 +1,30 @@
 """Type inference for kernels."""
 
-from explorer import ir
+from functools import lru_cache
+from typing import Any
+
+from explorer import ir, ops
 from explorer.analysis.typing.calls import Instance
 from explorer.analysis.typing.expressions import ExpressionInference
 from explorer.analysis.typing.inference import rebuilt
 from explorer.analysis.typing.surface import Unassigned
 from explorer.analysis.typing.unification import Number, Unknown
-from explorer.errors import DiagnosticError
+from explorer.errors import DiagnosticError, ExplorerError
 
 
 def _lane_type(type: ir.Type) -> ir.Type:
     return ir.TensorType(type.dtype) if isinstance(type, ir.VectorType) else type
+
+
+@lru_cache(maxsize=1024)
+def _result_type(name: str, attrs: tuple[tuple[str, Any], ...], *types: ir.Type) -> ir.Type | None:
+    """What an operator gives for operands of these types; None if it would refuse them."""
+    try:
+        operator = ops.operator(name)
+        call = ir.call(name, *(ir.Var("", type) for type in types), **dict(attrs))
+    except (ExplorerError, TypeError, ValueError):
+        return None
+    return call.type if operator.in_kernels and call.attrs == dict(attrs) else None
 
 
 class KernelInference(ExpressionInference):
@@ -20,6 +34,7 @@ class KernelInference(ExpressionInference):
     def top_level(self, kernel: ir.Kernel) -> ir.Kernel:
         self.assigned = {s.var for s in ir.statements(kernel) if isinstance(s, ir.Assign)}
         self.result_type = kernel.result_type
+        self.verdicts: dict[ir.Expr, bool] = {}  # see `is_right`
         for var in ir.signature_dims(kernel.params):
             self.declare(var, ir.I64)
         params = self.parameters(kernel)
@@ -201,6 +216,42 @@ class KernelInference(ExpressionInference):
         if len(widths) > 1:
             raise DiagnosticError(f"vectors of {min(widths)} and of {max(widths)} lanes do not mix")
         return widths.pop() if widths else 0
+
+    def expr(self, expr: ir.Expr, expected: ir.Type | None = None) -> ir.Expr:
+        return expr if self.is_right(expr) else super().expr(expr, expected)
+
+    def is_right(self, expr: ir.Expr) -> bool:
+        """Has it the right types already? False means "not sure", and leaves it to inference.
+
+        After a pass nearly all of a kernel has, and to check a type is quicker than to find it.
+        """
+        if type(expr) is ir.Var:
+            return self.variables.get(expr) is expr
+        if type(expr) is not ir.Call and type(expr) is not ir.Load:
+            return type(expr) is ir.Constant
+        if (verdict := self.verdicts.get(expr)) is None:
+            if expr.type is None or self.unifier.used:
+                return False
+            verdict = self.verdicts[expr] = expr.type == self._evident_type(expr)
+        return verdict
+
+    def _evident_type(self, expr: ir.Call | ir.Load) -> ir.Type | None:
+        if isinstance(expr, ir.Load):
+            if not all(map(self.is_right, (expr.buffer, *expr.indices))):
+                return None
+            try:
+                return self.element(expr.buffer, expr.indices, expr.flat)[2]
+            except DiagnosticError:
+                return None
+        if type(expr.callee) is not ir.Op or not all(map(self.is_right, expr.args)):
+            return None
+        attrs = tuple(expr.attrs.items()) if expr.attrs else ()
+        if attrs and not all(type(value) in (int, str) for _, value in attrs):
+            return None
+        types = [arg.type for arg in expr.args]
+        if ir.BufferType in map(type, types):
+            return None
+        return _result_type(expr.callee.name, attrs, *types)
 
     def compound(self, expr: ir.Expr, expected: ir.Type | None) -> ir.Expr:
         match expr:

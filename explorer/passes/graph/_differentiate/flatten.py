@@ -23,8 +23,7 @@ from explorer.passes.remarks import remark
 # Past these, a call stays a call, and is differentiated on the tape.
 MAX_OPENED_BINDINGS = 20_000
 MAX_OPEN_CALLS = 100
-MAX_BLOCK_DEPTH = 24  # Python's parser reads at most 100 levels of indentation
-MAX_DIMENSION_WEIGHT = 64
+MAX_BLOCK_DEPTH = 24
 
 
 def flatten(function: ir.Function, module: ir.Module, names: ir.NameSupply) -> ir.Function:
@@ -99,7 +98,7 @@ class _Flattener:
     def dim_of(self, value: ir.Expr) -> ir.Dim | None:
         dim = ir.to_dim(value, lambda var: self.arithmetic.get(var, ir.dims.of(var)))
         # Long arithmetic is no shape, and multiplying it out would take for ever.
-        return dim if dim is None or _weight(dim) <= MAX_DIMENSION_WEIGHT else None
+        return dim if dim is None or ir.dims.is_short(dim) else None
 
     def definition(self, callee: ir.Expr) -> ir.Function | None:
         """The function to put in the place of a call."""
@@ -141,19 +140,6 @@ class _Flattener:
         result = builder.emit(self.splice(body, builder))
         self.depth -= 1
         return result
-
-
-def _weight(dim: ir.Dim) -> int:
-    """Roughly how long a dimension is when it is written out."""
-    return sum(
-        1
-        + coefficient.bit_length() // 64 * MAX_DIMENSION_WEIGHT
-        + sum(
-            _weight(atom.left) + _weight(atom.right) if isinstance(atom, ir.dims.Apply) else 1
-            for atom in monomial
-        )
-        for monomial, coefficient in ir.dims.terms(dim).items()
-    )
 
 
 def _with_result_named(body: ir.Block, name: str) -> ir.Block:
