@@ -8,7 +8,8 @@ def main() -> None:
     with lab.notebook(scale=1.5) as notebook:
         notebook.run("%load_ext explorer", "%%explore\n" + NETWORK)
         explorer = lab.Explorer(notebook.page).checked()
-        notebook.set_cell_width(1240)
+        notebook.set_cell_width(1320)
+        explorer.viewer.evaluate("viewer => viewer.style.height = '640px'")  # as by its corner
         explorer.select("fuse_ops")
         explorer.choose("Function", "main")
         explorer.button("Source").click()

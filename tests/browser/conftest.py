@@ -36,7 +36,8 @@ def notebook(session):
     """Every test also holds the page to raising and logging no error."""
     session.errors.clear()
     yield session
-    errors = list(session.errors)
+    # This one is logged when a notebook that has no kernel is opened.
+    errors = [each for each in session.errors if "null (reading 'kernel')" not in each]
     session.set_cells("")
     session.python("import ipywidgets; ipywidgets.Widget.close_all()")
     session.page.set_viewport_size(lab.WINDOW)

@@ -117,13 +117,11 @@ def test_a_saved_notebook_shows_ir_and_diffs_with_no_kernel(explore, notebook):
         expect(saved).to_contain_text("def main(n: i64) -> i64:")
         entry = saved.locator(".xp-entry", has=page.locator("summary code", has_text="dce"))
         entry.locator("summary").first.click()
-        expect(entry.locator(".xp-removed")).to_be_visible()
-        expect(entry.locator(".xp-removed")).to_contain_text("unused")
+        expect(entry.locator(".xp-removed").first).to_be_visible()
+        expect(entry.locator(".xp-removed").first).to_contain_text("unused")
         assert page.evaluate("saved.sessionContext.session") is None
     finally:
         page.evaluate("saved.dispose(), jupyterapp.shell.activateById(panel.id)")
-    # JupyterLab's own widget manager logs this for any widget in a notebook that has no kernel.
-    notebook.errors[:] = [each for each in notebook.errors if "(reading 'kernel')" not in each]
 
 
 def test_the_exported_page_works_offline(notebook, tmp_path):
