@@ -169,6 +169,8 @@ class _Collector:
                         self.expr(child, scope, guarded)
 
     def expr(self, expr: ir.Node, scope: Scope, guarded: bool) -> None:
+        if type(expr) is ir.Constant or (type(expr) is ir.Var and expr not in scope.mutable):
+            return
         reduction = None
         if self.accumulator and expr is self.accumulator[0]:
             # A second mention, as in `x + x`, is an ordinary read.

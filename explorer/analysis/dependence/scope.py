@@ -59,7 +59,9 @@ def _polynomial(expr: ir.Expr) -> tuple[Dim | None, frozenset[ir.Var]]:
         return unknown
     if name in dims.OPERATIONS:
         second, more = _polynomial(expr.args[1])
-        if second is None or (name == "multiply" and _size(first) * _size(second) > 1024):
+        if second is None or (
+            name == "multiply" and written_size(first) * written_size(second) > 1024
+        ):
             return unknown
         return dims.OPERATIONS[name](first, second), variables | more
     if name == "ramp":
@@ -134,7 +136,7 @@ class Scope:
             if (
                 let.var not in changing
                 and (value := scope.dim(let.value)) is not None
-                and _size(value) <= _MAX_NODES
+                and written_size(value) <= _MAX_NODES
             ):
                 self.values[let.var] = value
             else:
@@ -266,10 +268,11 @@ class Scope:
         return best
 
 
-def _size(dim: Dim) -> int:
+def written_size(dim: Dim) -> int:
+    """Roughly how many nodes it takes to write `dim` out."""
     terms: Mapping[dims.Monomial, int] = dims.terms(dim)
     return 1 + sum(
-        _size(atom.left) + _size(atom.right) if isinstance(atom, dims.Apply) else 1
+        written_size(atom.left) + written_size(atom.right) if isinstance(atom, dims.Apply) else 1
         for monomial in terms
         for atom in monomial
     )

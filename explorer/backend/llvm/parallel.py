@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from explorer import ir
+from explorer.analysis.dependence.scope import written_size
 from explorer.backend.llvm import polls
 from explorer.backend.llvm.builder import Value, llvm_type
 from explorer.backend.llvm.elementary import FUNCTIONS
@@ -61,7 +62,7 @@ def _work(body: ir.Body, known: dict[ir.Var, Dim | None]) -> Dim:
                 total += 1 + sum(_cost(call) for call in calls)
                 if isinstance(statement, ir.Let):
                     dim = estimate(statement.value)
-                    known[statement.var] = dim if dim is None or len(str(dim)) < 200 else None
+                    known[statement.var] = dim if dim is None or written_size(dim) < 32 else None
     return total
 
 

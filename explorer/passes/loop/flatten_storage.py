@@ -34,7 +34,7 @@ def flatten_storage(kernel: ir.Kernel) -> ir.Kernel:
         nonlocal proved
         if not isinstance(node, ir.Load | ir.Store) or node.flat:
             return None
-        offset: ir.Expr = ir.const(0)
+        offset: ir.Expr = ir.from_dim(0)
         for axis, (index, dim) in enumerate(
             zip(node.indices, buffer_shape(node.buffer), strict=True)
         ):
