@@ -11,7 +11,7 @@ def random_graphs() -> Iterator[Graph]:
     """The smallest come first. The first node reaches all others, and no edge leads back to it."""
     chance = random.Random(0)
     for size in (size for size in range(3, 10) for _ in range(30)):
-        entry, *others = ascii_lowercase[:size]
+        entry, *others = list(ascii_lowercase[:size])
         graph: Graph = {entry: [], **{node: [] for node in others}}
         reached = [entry]
         for node in chance.sample(others, len(others)):

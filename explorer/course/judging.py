@@ -20,9 +20,9 @@ _CLOSE = Tolerance(rtol=1e-4).close
 
 
 def floats(*shapes: tuple[int, ...], seed: int = 0) -> tuple[Any, ...]:
-    """One `f32` array of each shape."""
+    """One `f32` array of each shape. One decimal place keeps them readable in feedback."""
     generator = np.random.default_rng(seed)
-    return tuple(generator.standard_normal(shape, np.float32) for shape in shapes)
+    return tuple(generator.standard_normal(shape, np.float32).round(1) for shape in shapes)
 
 
 def labelled(**parts: object) -> str:
@@ -56,7 +56,7 @@ def computes(
         except ArgumentError as error:
             message = f"It refuses arguments that it should take: {error.message}."
             raise NotYet(message, hint) from error
-        evidence = labelled(arguments=inputs, expected=show(expected, 300), yours=show(actual, 300))
+        evidence = labelled(expected=show(expected, 300), yours=show(actual, 300), given=inputs)
         require(equal(expected, actual, _CLOSE), "It gives another result.", hint, evidence)
 
 

@@ -59,7 +59,8 @@ def read(path):
 def text_of(cells):
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
-    return "\n".join(output.get("text") or output.data.get("text/plain", "") for output in outputs)
+    # Printed text may arrive in pieces, cut anywhere.
+    return "".join(each.get("text") or each.data.get("text/plain", "") + "\n" for each in outputs)
 
 
 @pytest.mark.parametrize("name", LESSONS)

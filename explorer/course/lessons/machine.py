@@ -47,12 +47,14 @@ def shallow_stack(answer: Any) -> str:
 def packed_by_hand(answer: Any) -> str:
     context = runtime.Context(runtime.Instance())
     context.register_module(ex.compile(_AFFINE).module)
+    main = context.resolve_function("module.main")
+    assert main is not None
 
     def call(w: Any, b: Any, x: Any) -> Any:
         arguments, results = answer(context, {"w": w, "b": float(b)}, x), runtime.VariantList()
         require(isinstance(arguments, runtime.VariantList), "`pack` returns a `VariantList`.")
         try:
-            context.invoke(context.resolve_function("module.main"), arguments, results)
+            context.invoke(main, arguments, results)
         except ex.ArgumentError as error:
             hint = "first a list of the record's fields, by sorted key, and then `x`"
             evidence = labelled(you_passed=arguments)

@@ -28,7 +28,7 @@ def masks(answer: Any) -> str:
     removes(step, "remainder", targets, "it should fire for each positive power of two")
     runs = preserves_meaning(step, targets, "the mask is one less than the divisor")
     traps = {
-        "a power of two has one bit set: see `int.bit_count`": ("k: i32", "k % 6", "k % 7"),
+        "a power of two has one bit set: see `int(c).bit_count()`": ("k: i32", "k % 6", "k % 7"),
         "the divisor must be positive": ("k: i32", "k % 0", "k % -4"),
         "floats have no bits to mask: look at `x.type.dtype`": ("x: f32", "x % 4"),
         "a constant may be a tensor: look at `c.ndim`": ("k: i32", "k % i32([4, 4])"),
