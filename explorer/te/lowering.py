@@ -27,6 +27,7 @@ from explorer.te.accumulators import (
     identity,
     is_long,
 )
+from explorer.te.costs import is_cheap, is_light
 from explorer.te.scopes import Choice, Scope
 from explorer.te.signs import at_least_zero
 from explorer.te.tensors import Axis, Read, Reduce, Scatter, Tensor, dependencies
@@ -35,7 +36,6 @@ Places = Mapping[Var, Dim]  # the value of each axis of a formula
 
 _MAX_COPIES = 8  # of one formula in a kernel; more could multiply from tensor to tensor
 _MAX_DEPTH = 100  # of formulas inside formulas
-_LIGHT = ("add", "subtract", "multiply", "negative", "abs")
 
 
 @dataclass
@@ -198,7 +198,7 @@ class _Lowering:
         if (value := self.known(tensor, index, scope)) is not None:
             return value
         home = self.home(index, scope)
-        costly = not _is_cheap(tensor.body)
+        costly = not is_cheap(tensor.body)
         if costly and (value := self.reuse(tensor, index, home)) is not None:
             return value
         too_many = tensor.inputs and len(self.computed.get(tensor, ())) >= _MAX_COPIES
@@ -319,7 +319,8 @@ class _Lowering:
         blocked = careful and dtype == "f64"
         by_length = careful and dtype == "f32" and self.is_row_of_any_length(expr, scope)
         widened = careful and dtype == "f32" and not by_length
-        if widened and expr.contiguous and isinstance(count, int) and self.is_light(expr.value):
+        in_quarters = widened and expr.contiguous and isinstance(count, int)
+        if in_quarters and is_light(expr.value, self.ready):
             return self.sum_by_quarters(expr, places, scope, owner)
         first = identity(expr.combine, "f64" if widened else dtype)
         declarations = Scope()  # they go right before the loop, after all that is hoisted from it
@@ -349,13 +350,6 @@ class _Lowering:
         outer.close(scope)
         return ir.inherit_spans(result, spans)
 
-    def is_light(self, expr: Expr) -> bool:
-        """Is this so little arithmetic on finished tensors that no part of it is worth keeping?"""
-        reads = [node.tensor for node in ir.post_order(expr) if isinstance(node, Read)]
-        formulas = [t.body for t in dependencies(reads, self.ready) if t.body is not None]
-        work = [n for n in ir.post_order([expr, *formulas]) if n.CHILDREN and type(n) is not Read]
-        return len(work) <= 4 and all(ir.op_name(node) in _LIGHT for node in work)
-
     def sum_by_quarters(self, expr: Reduce, places: Places, scope: Scope, owner: Tensor) -> Expr:
         """A long f32 sum, where widening each term would take longer than the rest of the work.
 
@@ -371,7 +365,8 @@ class _Lowering:
             outer, index = self.open(scope, axes, spans, places)
             part = outer.let(self.names.fresh("part"), identity("add", "f32"), spans)
             inner, (which,) = self.open(outer, [Axis("quarter", terms)], spans)
-            at = {**places, **dict(zip(expr.axes, index, strict=True))}
+            at: dict[Var, Dim] = dict(places)
+            at.update(zip(expr.axes, index, strict=True))
             at[axis] += which * quarter
             Accumulator("add", part, spans).update(inner, self.emit(expr.value, at, inner, owner))
             inner.close(outer)
@@ -403,24 +398,6 @@ def _as_dim(expr: Expr, places: Places) -> Dim | None:
 
 def _only_loads(choice: ir.Select) -> bool:
     return not choice.otherwise.CHILDREN and isinstance(choice.then, ir.Load)
-
-
-def _is_cheap(body: Expr | None) -> bool:
-    """Is it quicker to compute this again than to keep it?
-
-    A product never is: it might be rounded in one place and contracted with a sum in another.
-    """
-    if isinstance(body, ir.Select):
-        return _is_cheap(body.then) and _is_cheap(body.otherwise)
-    if isinstance(body, ir.Call) and ir.op_name(body) in ("add", "subtract", "negative", "cast"):
-        return all(_is_cheap(arg) and not _is_product(arg) for arg in body.args)
-    return not isinstance(body, ir.Call | Reduce)
-
-
-def _is_product(expr: Expr | None) -> bool:
-    while isinstance(expr, Read):
-        expr = expr.tensor.body
-    return ir.op_name(expr) == "multiply"
 
 
 def _covered_axes(shape: Shape, index: Index, loops: Sequence[Scope]) -> list[int] | None:

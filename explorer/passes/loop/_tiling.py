@@ -269,7 +269,8 @@ class Tiler:
             self.reorder([*rest, last, other])
             message = f"`{other.name}` is now innermost, so {strided[0]} walks along memory"
             remark("interchange", message, self.root)
-        elif self.rounds[last] > _PATCH[1] ** 2:
+        elif self.rounds[last] > _PATCH[1] * (8 if self.rounds[last] % _PATCH[1] else 1):
+            # A short last patch needs masks, which pay only beside several whole ones.
             rows, row = self.split(other, _PATCH[0])
             columns, column = self.split(last, _PATCH[1])
             self.reorder([*rest, *rows, *columns, row, column])

@@ -1,8 +1,11 @@
+from functools import partial
+
 from explorer import ir
 from explorer.analysis.dependence import Scope
 from explorer.errors import ExplorerError
 from explorer.passes.base import function_pass
 from explorer.passes.loop._costs import Machine, may_decide, require_option, work
+from explorer.passes.loop._digits import DIVISIONS, split_at_divisions
 from explorer.passes.loop._tiling import Tiler
 from explorer.passes.remarks import collecting, record, remark
 from explorer.runtime import host
@@ -40,13 +43,22 @@ def tile_loops(
     A nest such as a matrix product, where each operand serves a whole row or column of results,
     gets a tile of accumulators, and one operand is packed into a panel. A reduction down columns
     is turned to walk along rows, and a transpose works on patches. Each step is a schedule
-    primitive, which proves that it is legal.
+    primitive, which proves that it is legal. A loop whose variable is divided, as after
+    `reshape`, first becomes two loops, whose rounds keep their order.
     """
     require_option("min_work", min_work, range(2**62))
     require_option("cache_bytes", cache_bytes, range(2**10, 2**40))
     machine = Machine.of(vector_bytes, registers)
     if not may_decide(kernel) or has_vectors(kernel):
         return kernel
+
+    def split_large(loop: ir.For, scope: Scope) -> ir.Body:
+        if work((loop,), scope, unknown=min_work) < min_work:
+            return (loop,)
+        return map_loops((loop,), scope, split_at_divisions)
+
+    if any(ir.op_name(node) in DIVISIONS for node in ir.post_order(kernel)):
+        kernel = map_bodies(kernel, Scope.of(kernel), partial(map_loops, change=split_large))
 
     def tile(loop: ir.For, scope: Scope) -> ir.Body | None:
         loops = loops_in(loop)

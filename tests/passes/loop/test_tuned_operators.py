@@ -25,6 +25,13 @@ PROGRAMS = [
     ("sum(x * y, axis=0)", "k n", "n", lambda x, y: (x * y).sum(0)),
     ("max(x, axis=1) + sum(y)", "2 k n", "m k", lambda x, y: x.max(1) + y.sum()),
     ("x.T + y", "n m", "m n", lambda x, y: x.T + y),
+    ("x.T.reshape(-1) + y", "m n", "1", lambda x, y: x.T.ravel() + y),
+    (
+        "transpose(x + y, (2, 0, 1)).reshape(-1)",
+        "3 m n",
+        "n",
+        lambda x, y: np.moveaxis(x + y, 2, 0).ravel(),
+    ),
     ("x * y", "m k 3", "m 1 1", np.multiply),
 ]
 
@@ -80,3 +87,27 @@ def test_a_short_row_gets_a_vector_of_its_own_length(length):
     assert f"ramp(0, {length})" in trace["vectorize"].text and "if " not in trace["vectorize"].text
     x = np.arange(999 * length, dtype=np.float32).reshape(999, length) - 50
     np.testing.assert_array_equal(trace.executable(x, x[0]), np.maximum(x + x[0], 0))
+
+
+@pytest.mark.parametrize("shape", ["6, 50, 64", "h, t, d"])
+def test_merging_heads_divides_no_index(shape):
+    body = "transpose(x, (1, 0, 2)).reshape(x.shape[1], x.shape[0] * x.shape[2])"
+    trace = ex.trace(f"def main(x: f32[{shape}]): return {body}")
+    assert "%" in trace["plan_memory"].text and "%" not in trace["tile_loops"].text
+    x = np.arange(6 * 50 * 64, dtype=np.float32).reshape(6, 50, 64)
+    np.testing.assert_array_equal(trace.executable(x), x.transpose(1, 0, 2).reshape(50, -1))
+
+
+@pytest.mark.parametrize(("divisor", "stop"), [(64, 12800), (7, 12800), (-64, 12800), (64, 100)])
+def test_a_divided_variable_keeps_its_values(divisor, stop):
+    run = ex.compile(f"""
+@kernel
+def f(A: i64[12800]):
+    for i in range(12800):
+        if i == {stop}:
+            {"break" if stop < 12800 else "A[0] = 0"}
+        A[i] = i // {divisor} * 1000 + i % {divisor} + i // 5
+""")
+    a, i = np.zeros(12800, np.int64), np.arange(12800)
+    run(a)
+    np.testing.assert_array_equal(a, (i // divisor * 1000 + i % divisor + i // 5) * (i < stop))

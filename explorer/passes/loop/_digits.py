@@ -1,0 +1,65 @@
+"""Undoing a fusion of loops, such as `reshape` leaves behind, so that indices need no division.
+
+    for k in range(768):                    for k_outer, k_inner in grid(12, 64):
+        B[k] = A[k // 64, j, k % 64]   ->       B[k_outer * 64 + k_inner] = A[k_outer, j, k_inner]
+
+The rounds keep their order. Tiles and vectors can then see which accesses walk along memory.
+"""
+
+from collections import Counter
+
+from explorer import ir
+from explorer.analysis.dependence import Scope, jump_out_of
+from explorer.ir import Dim, dims
+from explorer.passes.remarks import remark
+from explorer.schedule.nests import at_positions, counted, declared_in, map_loops, mentions
+from explorer.schedule.split import halves
+
+DIVISIONS = ("floor_divide", "remainder")
+
+
+def split_at_divisions(loop: ir.For, scope: Scope) -> ir.Body | None:
+    """The loop as one loop for each digit of its variable, or None if nothing divides that."""
+    extent = scope.dim(loop.stop)
+    if loop.kind != "range" or scope.dim(loop.start) != 0 or extent is None:
+        return None
+    if jump_out_of(loop) is not None:
+        return None
+    divisors: dict[ir.Node, Dim] = {
+        node: divisor
+        for node in ir.post_order(loop.body)
+        if isinstance(node, ir.Call) and ir.op_name(node) in DIVISIONS and node.args[0] is loop.var
+        if (divisor := scope.dim(node.args[1])) is not None
+        if not mentions(divisor, declared_in(loop))
+    }
+    for base in dict.fromkeys(divisors.values()):
+        count = _exact_quotient(extent, base)
+        if count is not None and scope.proves(count) and scope.proves(base):
+            break
+    else:
+        return None
+    outer, inner = halves(loop.var)
+    digits = dict(zip(DIVISIONS, (outer, inner), strict=True))
+
+    def digit(node: ir.Node) -> ir.Var | None:
+        return digits[str(ir.op_name(node))] if divisors.get(node) == base else None
+
+    body = tuple(ir.transform(statement, digit) for statement in loop.body)
+    body = at_positions(body, {loop.var: dims.of(outer) * base + dims.of(inner)})
+    name = loop.var.name
+    remark("split_digits", f"`{name}` is now two loops, so nothing divides it by {base}", loop)
+    nest = counted(outer, count, [counted(inner, base, body, loop.spans)], loop.spans)
+    return map_loops((nest,), scope, split_at_divisions)
+
+
+def _exact_quotient(whole: Dim, part: Dim) -> Dim | None:
+    """`whole / part`, if both are plain products and the factors of one are among the other's."""
+    if len(dims.terms(whole)) != 1 or len(dims.terms(part)) != 1 or part in (1, whole):
+        return None
+    ((atoms, number),), ((part_atoms, part_number),) = (
+        dims.terms(d).items() for d in (whole, part)
+    )
+    if number % part_number or Counter(part_atoms) - Counter(atoms):
+        return None
+    left = Counter(atoms) - Counter(part_atoms)
+    return dims.product(map(dims.of, left.elements())) * (number // part_number)
