@@ -39,8 +39,6 @@ def code_json(sections: Sequence[Section], language: str, source: Source | None)
                 entry |= {"new": new, "link": links.setdefault(row.new.spans, len(links))}
             if row.old is not None and row.kind != "same":
                 entry |= {"old": old, "oldLink": links.setdefault(row.old.spans, len(links))}
-                if row.new is not None and row.old.text.strip() == row.new.text.strip():
-                    entry["indentOnly"] = True
             rows.append(entry)
     return {
         "language": language,

@@ -60,7 +60,8 @@ def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, An
         inner = value.values() if isinstance(value, dict) else value
         if not all(isinstance(item, np.generic | int | float) for item in inner):
             for key, item in items:
-                yield from leaves(item, f"{path}[{key!r}]", depth + 1)
+                place = key if isinstance(key, str) and not path else f"{path}[{key!r}]"
+                yield from leaves(item, place, depth + 1)
             return
     yield path, value
 

@@ -118,7 +118,7 @@ def test_beside_another_value_the_table_goes_to_where_they_differ():
         (np.array([True, False]), "True"),
         (np.full((2, 2), np.inf), "4 not finite"),
         (np.array([[-128, 0]], "i1"), "-128"),
-        ({"loss": np.float32(1.5), "w": np.ones(2, "f4")}, "['loss']"),
+        ({"loss": np.float32(1.5), "w": np.ones(2, "f4")}, "loss f32"),
         ([np.int64(1)] * 100_000, "[1, 1, 1"),
         (ex.Variant("Some", (np.int64(3),)), "Some"),
         ((), "()"),

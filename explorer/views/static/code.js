@@ -160,7 +160,6 @@ export class CodeView {
     const state =
       (this.isLinked(link) ? " xp-linked" : "") +
       (this.code.links[link] ? " xp-has-link" : "") +
-      (row.indentOnly ? " xp-faint" : "") +
       (index === this.current ? " xp-current" : "");
     const indent = /^ */.exec(html)[0];
     return (

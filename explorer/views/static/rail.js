@@ -68,7 +68,7 @@ export class Rail {
       h("button.xp-step-name", { type: "button", "data-key": name, title: step.label }, step.label),
       step.tag && h("span.xp-tag", {}, step.tag),
       h("span.xp-counts"),
-      h("span.xp-time"),
+      h("span.xp-time", { title: "Work that is remembered from an earlier run takes no time" }),
       h("span.xp-check", { role: "img" }),
     );
     row.classList.toggle("xp-inner", Boolean(step.parent));
