@@ -144,7 +144,7 @@ def too_deep(where: Spans = ()) -> DiagnosticError:
 
 def dotted(node: ast.AST) -> str:
     """`a.b.c` as a string, or "" if `node` is anything but such a name."""
-    parts = []
+    parts: list[str] = []
     while isinstance(node, ast.Attribute) and len(parts) < 8:
         parts.append(node.attr)
         node = node.value

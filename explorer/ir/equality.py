@@ -1,9 +1,9 @@
 """Structural equality: the same program, up to spans and the names of bound variables."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import fields
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from explorer.errors import DiagnosticError
 from explorer.ir import dims
@@ -84,7 +84,7 @@ class _Comparison:
             _modules(a, b)
         else:
             self.pair(binders(a), binders(b))
-            for name in _compared_fields(a.__class__):
+            for name in _compared_fields(cast(Hashable, type(a))):
                 self.compare(getattr(a, name), getattr(b, name))
 
     def values(self, a: Any, b: Any) -> bool:

@@ -1,7 +1,8 @@
 """A module's functions, as Python calls them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from explorer.errors import ArgumentError, did_you_mean
 from explorer.runtime.invoker import FunctionInvoker
@@ -22,8 +23,11 @@ class Exports:
             self.__signature__ = getattr(self._call_entry, "__signature__", None)
             self.__doc__ = self._call_entry.__doc__
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call_entry(*args, **kwargs)
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    else:  # a method would cost each call one more Python frame
+        __call__ = property(attrgetter("_call_entry"))
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self.functions:

@@ -16,7 +16,7 @@ from explorer.limits import TYPE_PARTS
 
 
 def _check_size(type: ir.Type) -> None:
-    if type_parts(type) and next(islice(walk_type(type), TYPE_PARTS, None), None):
+    if type_parts(type) and any(islice(walk_type(type), TYPE_PARTS, None)):
         hint = "keep that many values in a tensor or a `List`"
         raise DiagnosticError(f"this value's type has more than {TYPE_PARTS:,} parts", hint=hint)
 

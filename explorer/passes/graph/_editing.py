@@ -179,6 +179,6 @@ def blocks_of(value: ir.Expr) -> tuple[ir.Block, ...]:
 
 
 @ir.memoized
-def size(function: ir.Function) -> int:
+def size(function: ir.Definition) -> int:
     """The number of its bindings."""
     return sum(1 for _ in ir.all_bindings(function))
