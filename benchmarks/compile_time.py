@@ -49,7 +49,7 @@ def run(settings: Settings) -> bool:
     judged = [OURS, TRACE, *(name for name in settings.peers if name == "xla")]
     others = [PRINTED, *(name for name in settings.peers if name in ("tvm", "iree"))]
     samples: dict[str, list[list[float]]] = {}
-    for name in judged if settings.quick else judged * 4 + others:
+    for name in judged if settings.quick else judged * 3 + others:
         sample = in_fresh_process(first_results, name, settings.threads, settings.cpu_time)
         samples.setdefault(name, []).append(sample)
     best = {}
