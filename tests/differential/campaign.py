@@ -39,7 +39,7 @@ from tests.differential.twin import PACKED, run_twin
 
 SIZES = (2, 4, 6, 10)
 INPUTS = 3
-QUICK_INPUTS = 8  # where a run is cheap beside compiling: a small program, and only its ends
+QUICK_INPUTS = 8  # where only the ends are checked, as a run is then cheap beside compiling
 NOISY_TWINS = 24
 DEADLINE = 60
 SAVED_EVERY = 8  # of the programs whose ends only are checked
@@ -184,7 +184,7 @@ def check(source, seed, pipeline, tally, deadline=DEADLINE, until=None, ends_onl
         module = ex.parse(source)
     cases, network = [], NETWORK in source
     tolerance = Tolerance(0, 0) if network and not ROUNDS.search(source) else Tolerance.of(module)
-    for number in range(QUICK_INPUTS if ends_only and not network else INPUTS):
+    for number in range(QUICK_INPUTS if ends_only else INPUTS):
         with stage("interpret"):
             if network:
                 with_nan = number == 2 and "gradient(" not in source
