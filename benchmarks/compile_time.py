@@ -15,6 +15,7 @@ from benchmarks.workloads import WORKLOADS
 
 NETWORK = next(row for row in WORKLOADS if row.name.startswith("network"))
 TRACE, PRINTED = "explorer's trace", "explorer's trace, every stage printed"
+ANY_BATCH = "explorer, with a symbolic batch"
 
 
 def compiler(name: str) -> Callable:
@@ -25,6 +26,8 @@ def compiler(name: str) -> Callable:
     def build(row, arguments, threads):
         if name == OURS:
             return ex.compile(row.source, threads=threads)
+        if name == ANY_BATCH:
+            return ex.compile(row.source.replace("x: f32[128,", "x: f32[m,"), threads=threads)
         trace = ex.trace(row.source)
         assert name == TRACE or all(step.text for step in trace)
         return trace.executable
@@ -47,7 +50,12 @@ def first_results(name: str, threads: int, cpu_time: bool) -> list[float]:
 
 def run(settings: Settings) -> bool:
     judged = [OURS, TRACE, *(name for name in settings.peers if name == "xla")]
-    others = [PRINTED, *(name for name in settings.peers if name in ("tvm", "iree"))]
+    others = [
+        ANY_BATCH,
+        ANY_BATCH,
+        PRINTED,
+        *(name for name in settings.peers if name in ("tvm", "iree")),
+    ]
     samples: dict[str, list[list[float]]] = {}
     for name in judged if settings.quick else judged * 3 + others:
         sample = in_fresh_process(first_results, name, settings.threads, settings.cpu_time)
