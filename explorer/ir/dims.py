@@ -66,6 +66,8 @@ class Poly:
         return self._plus(other, 1)
 
     def _plus(self, other: Dim, sign: int) -> Dim:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented  # beside a node, as in `n - i`, the node's operator builds a call
         if not other:
             return self
         total = dict(self.terms)
@@ -81,6 +83,8 @@ class Poly:
             if other in (0, 1):
                 return other and self
             return Poly({monomial: c * other for monomial, c in self.terms.items()})
+        if not isinstance(other, Poly):
+            return NotImplemented
         total: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
@@ -101,18 +105,19 @@ class Poly:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return floor_divide(self, other)
+        return floor_divide(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     def __rfloordiv__(self, other: Dim) -> Dim:
         return floor_divide(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
-        return remainder(self, other)
+        return remainder(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     def __rmod__(self, other: Dim) -> Dim:
         return remainder(other, self)
 
 
+_OPERANDS = (int, Poly)
 Dim: TypeAlias = int | Poly
 Shape: TypeAlias = tuple[Dim, ...]
 

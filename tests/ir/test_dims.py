@@ -48,3 +48,9 @@ def test_equal_polynomials_compare_equal():
     assert (4 * m + 2) // 2 == 2 * m + 1
     assert dims.minimum(m, n) == dims.minimum(n, m)
     assert m != dims.of(ir.size_var("m"))
+
+
+def test_a_dimension_beside_a_node_builds_a_call():
+    m = dims.of(M)
+    built = [m + N, m - 1 - N, m * N, m // N, m % N, N + m]
+    assert list(map(str, built)) == ["m + n", "m - 1 - n", "m * n", "m // n", "m % n", "n + m"]
