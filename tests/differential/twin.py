@@ -58,7 +58,9 @@ def layer_norm(x, gamma, beta):
 def conv2d(x, w, stride, padding):
     x = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
     windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], axis=(2, 3))
-    return np.einsum("nchwij,fcij->nfhw", windows[:, :, ::stride, ::stride], w, optimize=True)
+    patches = np.moveaxis(windows[:, :, ::stride, ::stride], 1, 3)
+    rows = patches.reshape(*patches.shape[:3], w[0].size)
+    return np.moveaxis(rows @ w.reshape(len(w), -1).T, -1, 1)
 
 
 def max_pool2d(x, size):
@@ -221,6 +223,8 @@ def _to_twin(value, is_chain):
 
 
 def _from_twin(value):
+    if value is None:  # shrinking can leave a function with no `return`
+        return ()
     if isinstance(value, DATA["Nil"] | DATA["Cons"]):
         value = items_of(value)
     if isinstance(value, dict):
