@@ -122,9 +122,7 @@ def test_any_one_optional_pass_can_be_off(family):
     module, seen = ex.parse(program(FAMILIES[family])), set()
     args, expected = case(FAMILIES[family], SIZES)
     for pipeline in pipelines()[1:-1]:
-        if (text := str(pipeline(module))) not in seen:
-            seen.add(text)
-            assert_close(ex.compile(module, pipeline)(*args), expected)
+        assert_stages(module, args, expected, pipeline, seen)
 
 
 def assert_each_close(expressions, engine, sizes):
