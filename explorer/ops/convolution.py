@@ -98,14 +98,15 @@ def _conv2d(x: np.ndarray, w: np.ndarray, stride: Any, padding: Any) -> np.ndarr
     checks.check_size(shape, x.dtype)
     out = np.zeros(shape, x.dtype)
     for tap, met in _taps(x.shape, w.shape, stride, padding):
-        out += np.moveaxis(np.tensordot(w[tap], frame[met], (1, 1)), 0, 1)
+        # Not `tensordot`, which skips a product with a lone zero, and so can lose a NaN.
+        out += np.moveaxis(np.moveaxis(frame[met], 1, -1) @ w[tap].T, -1, 1)
     return out
 
 
 def _by_input(g: np.ndarray, w: np.ndarray, shape: Any, stride: Any, padding: Any) -> np.ndarray:
     frame, inside = _frame(shape, w.shape, padding, g.dtype)
     for tap, met in _taps(shape, w.shape, stride, padding):
-        frame[met] += np.moveaxis(np.tensordot(w[tap], g, (0, 1)), 0, 1)
+        frame[met] += np.moveaxis(np.moveaxis(g, 1, -1) @ w[tap], -1, 1)
     return frame[inside]
 
 
@@ -115,7 +116,7 @@ def _by_filter(g: np.ndarray, x: np.ndarray, shape: Any, stride: Any, padding: A
     checks.check_size(shape, x.dtype)
     out = np.zeros(shape, x.dtype)
     for tap, met in _taps(x.shape, shape, stride, padding):
-        out[tap] = np.tensordot(g, frame[met], ((0, 2, 3), (0, 2, 3)))
+        out[tap] = np.einsum("nfhw,nchw->fc", g, frame[met])
     return out
 
 

@@ -2,6 +2,7 @@
 
 from textwrap import dedent
 
+import numpy as np
 import pytest
 
 import explorer as ex
@@ -49,3 +50,10 @@ PROGRAMS = {
 def test_every_stage_agrees(name):
     failure = failure_of(dedent(PROGRAMS[name]), 0, ex.default_pipeline())
     assert failure is None, failure
+
+
+def test_a_convolution_by_a_zero_keeps_a_nan():
+    source = "def main(x: f32[1, 1, 2, 2], w: f32[1, 1, 1, 1]):\n    return conv2d(x, w)"
+    x, w = np.full((1, 1, 2, 2), np.nan, np.float32), np.zeros((1, 1, 1, 1), np.float32)
+    assert np.isnan(ex.interpret(source)(x, w)).all()
+    assert np.isnan(ex.compile(source)(x, w)).all()
