@@ -9,8 +9,7 @@ from explorer import dtypes, ir, te
 from explorer.errors import DiagnosticError
 from explorer.ir import Dim, Expr, TensorType, Type, call, dims
 from explorer.ir.signatures import Param
-from explorer.ops import _checks as checks
-from explorer.ops import _numbers as numbers
+from explorer.ops import _checks as checks, _numbers as numbers
 from explorer.ops.definition import Adjoints, Kind, attribute, define, flat_gradient, operands
 from explorer.ops.elementwise import unbroadcast
 from explorer.te.signs import larger, sizes_in
