@@ -1,4 +1,11 @@
+import signal
+
 import pytest
+
+
+def pytest_configure(config):
+    # A shell's background job starts with SIGINT ignored, and the tests of Ctrl-C would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
