@@ -9,9 +9,13 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from pickle import PickleBuffer
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,7 +27,16 @@ ALIGNMENT = 64  # a cache line, and the widest vector
 SMALL_BYTES = 32 * 2**10  # below this, NumPy's allocator is quicker than any bookkeeping
 SPARE_BYTES = 256 * 2**20  # the most that waits for reuse
 SPARE_BLOCKS = 64
+UNHURRIED_BYTES = 16 * 2**20  # while no more is lent, what comes back waits for the next request
 _BYTE = np.dtype(np.uint8)
+
+# Nothing is pickled: this is the standard library's plain wrapper around some bytes. It matters
+# that it is no array. NumPy then makes every view of a lent array keep that very array alive, so
+# a weak reference to the array tells when the block is free.
+Block: TypeAlias = PickleBuffer
+Loan = weakref.ref[np.ndarray]
+# Gives a new tensor at each call. It ignores its argument, so that it can be a step of the VM.
+Supplier = Callable[[Any], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -38,26 +51,30 @@ class Statistics:
     spare_bytes: int
 
 
-class _Loan:
-    """Arrays that view a block keep its loan alive, so the loan ends when the last one goes."""
-
-    __slots__ = ("__array_interface__", "block", "lender")
-
-    def __init__(self, block: _Block, lender: Allocator, interface: dict[str, Any]) -> None:
-        self.block, self.lender, self.__array_interface__ = block, lender, interface
-
-    def __del__(self) -> None:
-        self.lender._take_back(self.block)
+def _new_block(nbytes: int, zeroed: bool) -> Block:
+    try:
+        memory = (np.zeros if zeroed else np.empty)(nbytes + ALIGNMENT, _BYTE)
+    except MemoryError:
+        raise RunError(f"the system has no room for {nbytes:,} more bytes") from None
+    start = -memory.__array_interface__["data"][0] % ALIGNMENT
+    return Block(memory.data[start : start + nbytes])
 
 
-class _Block:
-    __slots__ = ("address", "memory", "size")
+def _objection(shape: tuple[int, ...], nbytes: int) -> str | None:
+    """Why no tensor can have this shape, if there is a reason."""
+    if shape and min(shape) < 0:
+        return f"a tensor cannot have the shape {list(shape)}: a size is negative"
+    # NumPy refuses huge extents even where another extent is 0.
+    if (nbytes or math.prod(filter(None, shape)) >> 28) > limits.ALLOCATION_BYTES:
+        return (
+            f"a tensor of shape {list(shape)} takes {nbytes:,} bytes, "
+            f"and the limit for one tensor is {limits.ALLOCATION_BYTES:,}"
+        )
+    return None
 
-    def __init__(self, size: int, zeroed: bool) -> None:
-        memory = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, _BYTE)
-        start = memory.__array_interface__["data"][0]
-        self.memory = memory
-        self.size, self.address = size, start + -start % ALIGNMENT
+
+def _refuse(reason: str, _: Any) -> np.ndarray:
+    raise RunError(reason)
 
 
 class Allocator:
@@ -65,12 +82,11 @@ class Allocator:
 
     def __init__(self, limit: int | None = None) -> None:
         self.limit = limit
-        # A request below this size goes straight to NumPy, and is only counted.
-        self.small_bytes = SMALL_BYTES if limit is None else 0
         self.allocations = self.bytes_allocated = 0
         self._live = self._peak = self._reuses = self._spare_bytes = 0
-        self._returned: deque[_Block] = deque()
-        self._spare: list[_Block] = []  # oldest first
+        self._lent: dict[int, tuple[Loan, Block, int]] = {}  # by the loan's id, with its size
+        self._returned: deque[Loan] = deque()  # these count as live until they are collected
+        self._spare: list[tuple[Block, int]] = []  # oldest first
         self._lock = threading.Lock()
 
     def allocate(self, nbytes: int) -> Buffer:
@@ -82,25 +98,32 @@ class Allocator:
                 f"{nbytes:,} bytes were asked for, "
                 f"and the limit for one buffer is {limits.ALLOCATION_BYTES:,}"
             )
-        return Buffer(self._lend((int(nbytes),), _BYTE, int(nbytes), zeroed=True))
+        return Buffer(self._lender((int(nbytes),), _BYTE, zeroed=True)(None))
 
     def allocate_copy(self, array: Any) -> BufferView:
         """A new buffer that holds a copy of `array`, viewed with its shape and dtype."""
         array = plain_array(array)
-        copy = self._lend(array.shape, array.dtype, array.nbytes, zeroed=False)
+        copy = self._lender(array.shape, array.dtype, zeroed=False)(None)
         copy[...] = array
         return BufferView(copy)
 
     def tensor(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> np.ndarray:
         """A new tensor for a running program."""
-        if shape and min(shape) < 0:
-            raise RunError(f"a tensor cannot have the shape {list(shape)}: a size is negative")
+        return self.supplier(shape, dtype, zeroed)(None)
+
+    def supplier(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> Supplier:
+        """A source of tensors of one shape. All that can be decided beforehand is decided now."""
         nbytes = math.prod(shape) * dtype.itemsize
-        if not 0 < nbytes < self.small_bytes:
-            return self._lend(shape, dtype, nbytes, zeroed)
-        self.allocations += 1
-        self.bytes_allocated += nbytes
-        return (np.zeros if zeroed else np.empty)(shape, dtype)
+        if self.limit is not None or not 0 < nbytes < SMALL_BYTES or (shape and min(shape) < 0):
+            return self._lender(shape, dtype, zeroed)
+        make: Any = np.zeros if zeroed else np.empty
+
+        def small(_: Any) -> Any:
+            self.allocations += 1
+            self.bytes_allocated += nbytes
+            return make(shape, dtype)
+
+        return small
 
     @property
     def statistics(self) -> Statistics:
@@ -122,43 +145,40 @@ class Allocator:
             self._spare.clear()
             self._spare_bytes = 0
 
-    def _take_back(self, block: _Block) -> None:
-        self._returned.append(block)
-        # The garbage collector may bring us here while this very thread holds the lock.
-        if self._lock.acquire(blocking=False):
+    def _lender(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> Supplier:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if reason := _objection(shape, nbytes):
+            return partial(_refuse, reason)
+        lent, returned, note_return = self._lent, self._returned, self._returned.append
+
+        def lend(_: Any) -> np.ndarray:
+            # A program that is called in a loop asks for what it has just given back. That block
+            # still counts as live, so nothing needs the lock.
             try:
-                self._collect()
-            finally:
-                self._lock.release()
-
-    def _collect(self) -> None:
-        while self._returned:
-            block = self._returned.popleft()
-            self._live -= block.size
-            if SMALL_BYTES <= block.size <= SPARE_BYTES:
-                self._spare.append(block)
-                self._spare_bytes += block.size
-        while self._spare_bytes > SPARE_BYTES or len(self._spare) > SPARE_BLOCKS:
-            self._spare_bytes -= self._spare.pop(0).size
-
-    def _take_spare(self, nbytes: int) -> _Block | None:
-        # The newest first: it is the likeliest to be in the cache.
-        for index in reversed(range(len(self._spare))):
-            if self._spare[index].size == nbytes:
-                self._spare_bytes -= nbytes
+                last = returned.pop()
+            except IndexError:
+                last = None
+            if last is not None and lent[id(last)][2] == nbytes:
+                block, is_dirty = lent.pop(id(last))[1], True
                 self._reuses += 1
-                return self._spare.pop(index)
-        return None
+            else:
+                if last is not None:
+                    note_return(last)
+                block, is_dirty = self._take(nbytes, zeroed)
+            array: np.ndarray = np.ndarray(shape, dtype, block)  # type: ignore[arg-type, unused-ignore]
+            if zeroed and is_dirty:
+                array.fill(0)
+            unhurried = self._live <= UNHURRIED_BYTES
+            loan = weakref.ref(array, note_return if unhurried else self._collect_at_once)
+            lent[id(loan)] = loan, block, nbytes
+            self.allocations += 1
+            self.bytes_allocated += nbytes
+            return array
 
-    def _lend(
-        self, shape: tuple[int, ...], dtype: np.dtype[Any], nbytes: int, zeroed: bool
-    ) -> np.ndarray:
-        # NumPy refuses huge extents even where another extent is 0.
-        if (nbytes or math.prod(filter(None, shape)) >> 28) > limits.ALLOCATION_BYTES:
-            raise RunError(
-                f"a tensor of shape {list(shape)} takes {nbytes:,} bytes, "
-                f"and the limit for one tensor is {limits.ALLOCATION_BYTES:,}"
-            )
+        return lend
+
+    def _take(self, nbytes: int, zeroed: bool) -> tuple[Block, bool]:
+        """A spare block or a new one, and whether it has been used before."""
         with self._lock:
             self._collect()
             if self.limit is not None and self._live + nbytes > self.limit:
@@ -168,17 +188,39 @@ class Allocator:
                     hint="raise `Policy(memory=...)`",
                 )
             spare = self._take_spare(nbytes)
-            try:
-                block = spare or _Block(nbytes, zeroed)
-            except MemoryError:
-                raise RunError(f"the system has no room for {nbytes:,} more bytes") from None
+            block = _new_block(nbytes, zeroed) if spare is None else spare
             self._live += nbytes
             self._peak = max(self._peak, self._live)
-            self.allocations += 1
-            self.bytes_allocated += nbytes
-        data = (block.address, False)
-        interface = {"version": 3, "shape": shape, "typestr": dtype.str, "data": data}
-        array = np.asarray(_Loan(block, self, interface))
-        if spare and zeroed:
-            array.fill(0)
-        return array
+        return block, spare is not None
+
+    def _take_spare(self, nbytes: int) -> Block | None:
+        # The newest first: it is the likeliest to be in the cache.
+        for index in reversed(range(len(self._spare))):
+            if self._spare[index][1] == nbytes:
+                self._spare_bytes -= nbytes
+                self._reuses += 1
+                return self._spare.pop(index)[0]
+        return None
+
+    def _collect_at_once(self, loan: Loan) -> None:
+        self._returned.append(loan)
+        # The garbage collector may bring us here while this very thread holds the lock.
+        if self._lock.acquire(blocking=False):
+            try:
+                self._collect()
+            finally:
+                self._lock.release()
+
+    def _collect(self) -> None:
+        """Make spares of the blocks that have come back, and free the oldest past the limits."""
+        while self._returned:
+            try:
+                _, block, nbytes = self._lent.pop(id(self._returned.popleft()))
+            except IndexError:  # another thread has just taken the last
+                break
+            self._live -= nbytes
+            if SMALL_BYTES <= nbytes <= SPARE_BYTES:
+                self._spare.append((block, nbytes))
+                self._spare_bytes += nbytes
+        while self._spare_bytes > SPARE_BYTES or len(self._spare) > SPARE_BLOCKS:
+            self._spare_bytes -= self._spare.pop(0)[1]

@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from explorer.runtime.allocator import Block
 from explorer.runtime.invoker import FunctionInvoker, bind_arguments, python_result
 from explorer.runtime.types import Tensor
 from explorer.runtime.values import Value
@@ -24,7 +25,7 @@ def specialise(
     count = len(abi.params)
     # Written arrays are checked for overlap, which their shapes say nothing about.
     only_reads_arrays = not abi.written and all(map(_is_array, abi.params))
-    gives_array = _is_array(abi.result)
+    maps_arrays = only_reads_arrays and _is_array(abi.result)
     accepted: list[tuple[int, Any, tuple[int, ...]]] | None = None
 
     def check(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -49,8 +50,12 @@ def specialise(
                     args = check(args, kwargs)
                     break
         result = run(args)
-        # The usual result is a small array that the run has just allocated.
-        if only_reads_arrays and gives_array and result.base is None and result.flags.writeable:
+        # The usual result is an array that the run has just allocated, and no view of another.
+        if (
+            maps_arrays
+            and (result.base is None or type(result.base) is Block)
+            and result.flags.writeable
+        ):
             for arg in args:
                 if arg is result:
                     break

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from explorer.runtime.allocator import Allocator
+from explorer.runtime.allocator import Allocator, Supplier
 from explorer.runtime.context import Context, Instance, Policy
 from explorer.runtime.direct_call import specialise
 from explorer.runtime.exports import Exports
@@ -102,13 +102,18 @@ class _Meter(Allocator):
 
     def __init__(self, source: Allocator) -> None:
         super().__init__()
-        self.source, self.small_bytes = source, 0
+        self.source = source
 
-    def tensor(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> np.ndarray:
-        array = self.source.tensor(shape, dtype, zeroed)
-        self.allocations += 1
-        self.bytes_allocated += array.nbytes
-        return array
+    def supplier(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> Supplier:
+        supply = self.source.supplier(shape, dtype, zeroed)
+
+        def counted(frame: Any) -> np.ndarray:
+            array = supply(frame)
+            self.allocations += 1
+            self.bytes_allocated += array.nbytes
+            return array
+
+        return counted
 
 
 def load(path: str | os.PathLike[str] | bytes, threads: int | None = None) -> Executable:

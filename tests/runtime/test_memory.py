@@ -1,12 +1,16 @@
 """Allocators, buffers, views and device arrays."""
 
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from explorer import limits
 from explorer.errors import ArgumentError, RunError
 from explorer.runtime import Allocator, Device, asdevicearray, from_dlpack
-from explorer.runtime.allocator import SPARE_BLOCKS
+from explorer.runtime.allocator import SPARE_BLOCKS, SPARE_BYTES, UNHURRIED_BYTES
 
 F32 = np.dtype(np.float32)
 LARGE = (256, 256)
@@ -57,6 +61,44 @@ def test_a_large_block_is_reused_only_once_its_last_view_is_gone():
     third = allocator.tensor(LARGE, F32, True)
     assert address(third) == where and not third.any()
     assert allocator.statistics.reuses == 1
+
+
+def test_a_block_that_has_just_come_back_is_lent_again_for_its_own_size_only():
+    allocator = Allocator()
+    first = allocator.tensor(LARGE, F32, False)
+    first[:] = 7
+    where = address(first)
+    del first
+    again = allocator.tensor((128, 512), F32, True)
+    assert address(again) == where and where % 64 == 0 and not again.any()
+    del again
+    larger = allocator.tensor((257, 256), F32, False)
+    stats = allocator.statistics
+    assert (stats.reuses, stats.live_bytes, stats.peak_bytes) == (1, larger.nbytes, larger.nbytes)
+
+
+def test_memory_past_the_spares_goes_back_to_the_system_with_no_further_request():
+    allocator = Allocator()
+    held = [allocator.tensor((2**20,), F32, False) for _ in range(2 * SPARE_BLOCKS)]
+    memories = [weakref.ref(array.base.raw().obj) for array in held]
+    held.clear()
+    kept = sum(memory() is not None for memory in memories) * 2**22
+    assert SPARE_BYTES <= kept <= SPARE_BYTES + UNHURRIED_BYTES
+
+
+def test_threads_never_hold_the_same_block():
+    allocator = Allocator()
+
+    def work(number):
+        for turn in range(300):
+            array = allocator.tensor((2**13 + turn % 2,), F32, False)
+            array.fill(number)
+            time.sleep(0)
+            assert (array == number).all()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert allocator.statistics.live_bytes == 0
 
 
 def test_statistics_follow_the_buffers():

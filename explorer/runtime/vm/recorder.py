@@ -16,7 +16,7 @@ import numpy as np
 
 from explorer.errors import RunError
 from explorer.limits import Stopped
-from explorer.runtime.allocator import Allocator
+from explorer.runtime.allocator import Allocator, Supplier
 from explorer.runtime.buffers import describe
 from explorer.runtime.invoker import owner, python_result
 from explorer.runtime.printing import collect_prints
@@ -91,13 +91,16 @@ class _Recorder(Allocator):
 
     def __init__(self, limit: int) -> None:
         super().__init__()
-        self.small_bytes, self.step_limit = 0, limit
+        self.step_limit = limit
         self.recording = Recording()
         self.stack: Stack = []
         self.live: dict[int, LiveBuffer] = {}
 
-    def tensor(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> np.ndarray:
-        array = super().tensor(shape, dtype, True)  # or what is shown would vary from run to run
+    def supplier(self, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool) -> Supplier:
+        supply = super().supplier(shape, dtype, True)  # or what is shown would vary from run to run
+        return lambda frame: self.watch(supply(frame))
+
+    def watch(self, array: np.ndarray) -> np.ndarray:
         step = self.recording.steps[-1]
         place = Place(step.function, step.position)
         self.live[id(array)] = LiveBuffer(self.allocations, array.nbytes, describe(array), place)

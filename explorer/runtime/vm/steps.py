@@ -7,16 +7,15 @@ one of Python's own, such as `operator.add`, and then a step runs no Python code
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from explorer import dtypes
 from explorer.errors import RunError
-from explorer.runtime.allocator import Allocator
 from explorer.runtime.blame import failed_assertion
 from explorer.runtime.conversion import match_cast
 from explorer.runtime.registry import call_registered
@@ -41,53 +40,50 @@ def gather(operands: Sequence[int]) -> Callable[[Frame], tuple[Value, ...]]:
     return operator.itemgetter(*operands) if operands else lambda frame: ()
 
 
-def _allocation(
-    allocator: Allocator, shape: tuple[int, ...], dtype: np.dtype[Any], zeroed: bool
-) -> Callable[[Frame], Value]:
-    """Allocate tensors of one shape. For small ones, that is all in NumPy's hands."""
-    nbytes = math.prod(shape) * dtype.itemsize
-    make: Any = np.zeros if zeroed else np.empty
+def _for_shape(
+    function: BytecodeFunction,
+    operands: Sequence[int],
+    prepare: Callable[[tuple[int, ...]], Callable[[Frame], Value]],
+) -> Action:
+    """The action that `prepare` makes for the shape in these operands.
 
-    def small(frame: Frame) -> Value:
-        allocator.allocations += 1
-        allocator.bytes_allocated += nbytes
-        return make(shape, dtype)
-
-    if 0 < nbytes < allocator.small_bytes and min(shape, default=1) > 0:
-        return small
-    return lambda frame: allocator.tensor(shape, dtype, zeroed)
-
-
-def _symbolic_allocation(
-    allocator: Allocator, operands: Sequence[int], dtype: np.dtype[Any], zeroed: bool
-) -> Callable[[Frame], Value]:
-    """A shape that is known only at run time is usually the same as it was the last time."""
+    A shape that is known only at run time is usually the same as it was the last time.
+    """
+    if all(operand < 0 for operand in operands):
+        return prepare(tuple(int(function.constants[at]) for at in operands)), None, None
     read = gather(operands)
     last: tuple[Any, Any] = None, None  # one pair, so that threads never see half of a change
 
-    def allocate(frame: Frame) -> Value:
+    def run(frame: Frame) -> Value:
         nonlocal last
-        shape, allocation = last
-        if read(frame) != shape:
+        sizes, action = last
+        if read(frame) != sizes:
             shape = tuple(map(int, read(frame)))
-            _, allocation = last = shape, _allocation(allocator, shape, dtype, zeroed)
-        return allocation(frame)
+            _, action = last = tuple(map(np.int64, shape)), prepare(shape)
+        return action(frame)
 
-    return allocate
+    return run, None, None
 
 
-def _view(storage: np.ndarray, shape: Sequence[Any], dtype: np.dtype[Any], zeroed: bool) -> Value:
-    try:
-        if -1 in shape:  # which NumPy would take as "whatever fits"
-            raise ValueError
-        view: np.ndarray = np.ndarray(shape, dtype, storage)
-    except (TypeError, ValueError):
-        raise RunError(
-            f"a tensor of {dtypes.from_numpy(dtype)}{[*map(int, shape)]} does not fit "
-            f"in a storage of {storage.size} bytes"
-        ) from None
-    if zeroed:
-        view.fill(0)
+def _viewer(
+    storage: int, dtype: np.dtype[Any], zeroed: bool, shape: tuple[int, ...]
+) -> Callable[[Frame], Value]:
+    is_negative = min(shape, default=0) < 0  # NumPy would take -1 as "whatever fits"
+
+    def view(frame: Frame) -> Value:
+        try:
+            if is_negative:
+                raise ValueError
+            tensor: np.ndarray = np.ndarray(shape, dtype, frame[storage])
+        except (TypeError, ValueError):
+            raise RunError(
+                f"a tensor of {dtypes.from_numpy(dtype)}{list(shape)} does not fit "
+                f"in a storage of {frame[storage].size} bytes"
+            ) from None
+        if zeroed:
+            tensor.fill(0)
+        return tensor
+
     return view
 
 
@@ -118,6 +114,10 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
     def build(make: Callable[[Any], Value]) -> Action:
         """`make(operands)`"""
         return lambda frame: make(read(frame)), None, None
+
+    def allocate(dtype: str, zeroed: bool) -> Action:
+        supplier = partial(allocator.supplier, dtype=dtypes.NUMPY[dtype], zeroed=zeroed)
+        return _for_shape(function, operands, supplier)
 
     def copy(tensor: Value) -> Value:
         copied = allocator.tensor(tensor.shape, tensor.dtype, False)
@@ -150,16 +150,13 @@ def decode(machine: Machine, function: BytecodeFunction, instruction: Instructio
         case "get_dim", axis:
             zero = np.int64(0)  # adding to one is the quickest way to make an i64
             return apply(lambda tensor: zero + tensor.shape[axis])
-        case ("alloc_tensor", _, _) | ("alloc_storage",):
-            name, clear = instruction.settings or ("u8", False)
-            dtype = dtypes.NUMPY[name]
-            if max(operands, default=-1) < 0:
-                shape = tuple(int(function.constants[operand]) for operand in operands)
-                return _allocation(allocator, shape, dtype, clear), None, None
-            return _symbolic_allocation(allocator, operands, dtype, clear), None, None
+        case "alloc_tensor", name, zeroed:
+            return allocate(name, bool(zeroed))
+        case ("alloc_storage",):
+            return allocate("u8", False)
         case "view_storage", name, zeroed:
-            dtype = dtypes.NUMPY[name]
-            return build(lambda values: _view(values[0], values[1:], dtype, bool(zeroed)))
+            viewer = partial(_viewer, operands[0], dtypes.NUMPY[name], bool(zeroed))
+            return _for_shape(function, operands[1:], viewer)
         case ("copy_tensor",):
             return apply(copy)
         case ("to_buffer",):
