@@ -28,7 +28,8 @@ _HOMES = {
     "driver.tracing": "Step Trace trace",
     "driver.checking": "Report",
     "driver.grading": "check_pass",
-    "notebook": "compare explore",
+    "notebook.explorer": "explore",
+    "notebook.comparison": "compare",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 _MODULES = ("flow", "ir", "lang", "passes", "runtime", "te", "views")

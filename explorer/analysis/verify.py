@@ -20,7 +20,7 @@ class _Scopes:
         self.bound: set[ir.Var] = set()
         self.visible: dict[ir.Var, None] = {}
         self.assignable: set[ir.Var] = set()
-        self.loops: list[str] = []
+        self.loop_depth = 0
 
     def bind(self, var: ir.Var) -> None:
         if var in self.bound:
@@ -55,6 +55,7 @@ class _Scopes:
             self.visible.popitem()
 
     def visit(self, node: ir.Node, bound: bool = False) -> None:
+        """`bound` is for a binding's own value, and for a binding that is in a dataflow block."""
         if isinstance(node, ir.Var):
             self.use(node)
         elif node.CHILDREN or isinstance(node, ir.Stmt):
@@ -117,22 +118,23 @@ class _Scopes:
             if isinstance(binding.var, ir.DataflowVar):
                 del self.visible[binding.var]
 
+    def loop(self, binds: Iterable[ir.Var], body: ir.Body) -> None:
+        self.loop_depth += 1
+        self.scoped(binds, body)
+        self.loop_depth -= 1
+
     def statement(self, node: ir.Stmt) -> None:
         match node:
             case ir.Let(var, value):
                 self.visit(value)
                 self.bind(var)
                 self.assignable.add(var)
-            case ir.For(var, start, stop, body, kind):
+            case ir.For(var, start, stop, body):
                 self.scoped((), [start, stop])
-                self.loops.append(kind)
-                self.scoped([var], body)
-                self.loops.pop()
+                self.loop([var], body)
             case ir.While(condition, body):
                 self.visit(condition)
-                self.loops.append("while")
-                self.scoped((), body)
-                self.loops.pop()
+                self.loop((), body)
             case ir.Branch(condition, then, otherwise):
                 self.visit(condition)
                 self.scoped((), then)
@@ -144,7 +146,7 @@ class _Scopes:
                     raise DiagnosticError(
                         "lanes cannot `break`, `continue` or `return` apart from each other"
                     )
-            case ir.Break() | ir.Continue() if not self.loops:
+            case ir.Break() | ir.Continue() if not self.loop_depth:
                 raise DiagnosticError(f"`{node}` is outside a loop")
             case ir.Assign(var) if var not in self.assignable:
                 raise DiagnosticError(
@@ -160,9 +162,7 @@ def _always_returns(body: ir.Body) -> bool:
         match statement:
             case ir.Return():
                 return True
-            case ir.Branch(_, then, otherwise) if _always_returns(then) and _always_returns(
-                otherwise
-            ):
+            case ir.Branch(_, then, otherwise) if all(map(_always_returns, (then, otherwise))):
                 return True
             case ir.While(ir.Constant(value), inner) if value and not breaks_out(inner):
                 return True

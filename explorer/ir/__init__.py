@@ -10,6 +10,7 @@ from explorer.ir.builder import (
     const,
     field,
     function,
+    lift_statements as lift_statements,
     load,
     make_tuple,
     size_var,

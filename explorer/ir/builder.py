@@ -244,16 +244,19 @@ class BlockBuilder:
         return Block(tuple(self.items), as_expr(result))
 
 
-def _has_atoms(value: Expr) -> bool:
-    return not any(part.CHILDREN and isinstance(part, Expr) for part in children(value))
+def _is_normal(binding: Binding) -> bool:
+    for part in children(binding.value):
+        if part.CHILDREN and isinstance(part, Expr):
+            return False
+    return not _widens(binding)
 
 
 def _widens(binding: Binding) -> bool:
     """In `y: Any = x * 2` the product gets a variable of its own type, for passes to go by."""
-    value, type = binding.value, binding.var.type
-    if not isinstance(value, Call) or binding.dims or None in (type, value.type):
+    value, stated = binding.value, binding.var.type
+    if stated is value.type or stated is None or value.type is None or binding.dims:
         return False
-    return type != value.type and type is not None and ANY in walk_type(type)
+    return isinstance(value, Call) and stated != value.type and ANY in walk_type(stated)
 
 
 def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
@@ -273,9 +276,7 @@ def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
             return not bound or any(map(needs_statement, post_order(head)))
         return any(map(needs_statement, post_order(value)))
 
-    if is_atom(block.result) and all(
-        _has_atoms(b.value) and not _widens(b) for b in block.flat_bindings()
-    ):
+    if is_atom(block.result) and all(map(_is_normal, block.flat_bindings())):
         return block
 
     def add(binding: Binding) -> None:

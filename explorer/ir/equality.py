@@ -10,7 +10,7 @@ from explorer.ir import dims
 from explorer.ir.graph import Function
 from explorer.ir.loops import Kernel, Prototype
 from explorer.ir.module import DataDef, Module
-from explorer.ir.nodes import Attrs, Constant, Node, Var
+from explorer.ir.nodes import Attrs, Constant, Expr, Node, Var
 from explorer.ir.traversal import binders, signature_dims
 from explorer.ir.types import BufferType, TensorType, Type, TypeVar, type_parts, with_parts
 from explorer.limits import deep_recursion
@@ -83,7 +83,8 @@ class _Comparison:
         elif isinstance(a, Module) and isinstance(b, Module):
             _modules(a, b)
         else:
-            self.pair(binders(a), binders(b))
+            if not isinstance(a, Expr) or isinstance(a, Function):  # no other one binds anything
+                self.pair(binders(a), binders(b))
             for name in _compared_fields(cast(Hashable, type(a))):
                 self.compare(getattr(a, name), getattr(b, name))
 

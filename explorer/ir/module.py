@@ -71,7 +71,11 @@ class Module(Node):
         """The function marked `@entry`, or else `main`, or else the last export."""
         exports = self.exports
         marked = [name for name in exports if self[name].attrs.get("entry")]
-        return marked[-1] if marked else "main" if "main" in exports else (exports or [None])[-1]  # type: ignore[list-item]
+        if marked:
+            return marked[-1]
+        if "main" in exports:
+            return "main"
+        return exports[-1] if exports else None
 
     def __getitem__(self, name: str) -> Definition:
         if name not in self.functions:

@@ -51,6 +51,9 @@ class Attrs(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._items)
 
+    def __eq__(self, other: object) -> bool:
+        return self._items == (other._items if isinstance(other, Attrs) else other)
+
     def __hash__(self) -> int:
         return hash(frozenset(self._items.items()))
 
@@ -86,6 +89,11 @@ def evolve(node: N, **changes: Any) -> N:
     return copy
 
 
+# Stands for the node in its own memo. A node that held itself would be a cycle, and would stay
+# in memory, with all that was made from it, until Python's slow collector came by.
+_ITSELF = object()
+
+
 def memoized(compute: F) -> F:
     """Remember `compute(node, *args)` on the node itself, for as long as the node lives."""
 
@@ -93,9 +101,15 @@ def memoized(compute: F) -> F:
     def lookup(node: Any, *args: Hashable) -> Any:
         memo = node.__dict__.setdefault("_memo", {})
         key = (compute, *args)
-        if key not in memo:
-            memo[key] = compute(node, *args)
-        return memo[key]
+        try:
+            result = memo[key]
+        except KeyError:
+            pass
+        else:
+            return node if result is _ITSELF else result
+        result = compute(node, *args)
+        memo[key] = _ITSELF if result is node else result
+        return result
 
     return cast(F, lookup)
 

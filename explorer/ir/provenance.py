@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from explorer.ir.graph import Binding, Block, Dataflow
+from explorer.ir.graph import Binding
 from explorer.ir.loops import Stmt
 from explorer.ir.nodes import Constructor, Expr, Node, Op, Var, evolve
 from explorer.ir.traversal import children, map_children
@@ -41,7 +41,7 @@ def fill_spans(root: N, outer: Spans = ()) -> N:
         return root
     spans = _own_spans(root) or outer
     inherited: dict[int, Spans] = {}
-    if isinstance(root, Block | Dataflow | Stmt) or not isinstance(root, Expr | Binding):
+    if not isinstance(root, Expr | Binding):
         following: Spans = ()
         for child in reversed(children(root)):
             if isinstance(child, Binding | Stmt):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from explorer.ir import dims
 from explorer.ir.graph import Binding, Block, Dataflow, Function, VarPattern
@@ -88,19 +88,16 @@ def map_sequence(nodes: tuple[N, ...], change: Callable[[Any], Any]) -> tuple[N,
 
 def transform(root: N, change: Callable[[Any], Any]) -> N:
     """Apply `change` to every node, children first. It gives None to keep a node."""
-
-    def visit(node: Node) -> Any:
-        if node.CHILDREN:
-            node = map_children(node, visit)
-        new = change(node)
-        return node if new is None else new
-
-    return cast(N, visit(root))
+    if root.CHILDREN:
+        root = map_children(root, lambda child: transform(child, change))
+    new: N | None = change(root)
+    return root if new is None else new
 
 
 def map_blocks(root: N, change: Callable[[Block], Block]) -> N:
     """Apply `change` to every block of a graph function, inner blocks first."""
-    if sum(type(node) is Block for node in post_order(root)) == 1 and isinstance(root, Function):
+    if isinstance(root, Function) and list(map(type, post_order(root))).count(Block) == 1:
+        # Straight-line code, in which there is no need to look further.
         return map_children(root, lambda node: change(node) if type(node) is Block else node)
     return transform(root, lambda node: change(node) if type(node) is Block else None)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from explorer.ir import dims
@@ -49,7 +50,7 @@ class TupleType(Type):
 
     fields: tuple[Type, ...]
     spelling: str = "tuple"  # or "list", or "record"
-    keys: tuple[str, ...] = field(default=())
+    keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,11 +171,9 @@ def substitute_type(
     if (replacement := type_for(type)) is not None:
         return replacement
     if isinstance(type, _ARRAYS):
-        if not type.shape:
+        if dims.Poly not in map(builtins.type, type.shape):
             return type
-        shape = tuple(
-            [d if d.__class__ is int else dims.substitute(d, dim_for) for d in type.shape]
-        )
+        shape = tuple([dims.substitute(dim, dim_for) for dim in type.shape])
         return type if shape == type.shape else type.__class__(type.dtype, shape)
     parts = type_parts(type)
     new = tuple([substitute_type(part, dim_for, type_for) for part in parts])

@@ -62,10 +62,12 @@ class Pass:
             raise PipelineError(
                 f"`{self.name}` takes a Module, not {type(module).__name__}", hint=hint
             )
-        return _remembered(module, self) if self.level else _apply(module, self)
+        result, remarks = (_remembered if self.level else _apply)(module, self)
+        return result or module, remarks
 
 
-def _apply(module: ir.Module, step: Pass) -> tuple[ir.Module, tuple[Remark, ...]]:
+def _apply(module: ir.Module, step: Pass) -> tuple[ir.Module | None, tuple[Remark, ...]]:
+    """None stands for the module itself, which its own memo must not hold: see `ir.memoized`."""
     poll()
     given = in_normal_form(module) if step.wants_normal_form else module
     with collecting() as remarks:
@@ -74,7 +76,7 @@ def _apply(module: ir.Module, step: Pass) -> tuple[ir.Module, tuple[Remark, ...]
         hint = "return the module, even when nothing changed"
         raise PipelineError(f"`{step.name}` gave {type(result).__name__}, not a Module", hint=hint)
     if result is given:
-        return module, tuple(remarks)
+        return None, tuple(remarks)
     try:
         return settle(result, given, trusted=bool(step.level)), tuple(remarks)
     except DiagnosticError as error:
@@ -135,7 +137,7 @@ def function_pass(
 
     def run_one(
         old: ir.Definition, options: ir.Attrs, *module: ir.Module
-    ) -> tuple[ir.Definition, list[Remark]]:
+    ) -> tuple[ir.Definition | None, list[Remark]]:
         poll()
         with collecting() as remarks:
             new = function(old, *module, **options)
@@ -144,22 +146,22 @@ def function_pass(
             raise PipelineError(
                 f"`{made.name}` gave {type(new).__name__} for `{old.name}`", hint=hint
             )
-        return old if new is None else new if new.name == old.name else ir.evolve(
-            new, name=old.name
-        ), remarks
+        if new is None or new is old:
+            return None, remarks
+        return new if new.name == old.name else ir.evolve(new, name=old.name), remarks
 
     if settings.get("level") and not takes_module:
         run_one = ir.memoized(run_one)
 
     def run(module: ir.Module, **options: Any) -> ir.Module:
         definitions = []
-        for definition in module.definitions:
-            if isinstance(definition, on):
-                definition, remarks = run_one(
-                    definition, ir.Attrs(options), *[module] * takes_module
-                )
-                record(remarks, definition.name)
-            definitions.append(definition)
+        context = (module,) if takes_module else ()
+        for old in module.definitions:
+            new = None
+            if isinstance(old, on):
+                new, remarks = run_one(old, ir.Attrs(options), *context)
+                record(remarks, old.name)
+            definitions.append(new or old)
         return module.with_definitions(definitions)
 
     made = _make(function, run, **settings)

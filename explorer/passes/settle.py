@@ -4,7 +4,6 @@ from explorer import ir
 from explorer.analysis.inplace import protect_inplace
 from explorer.analysis.typing import infer_types
 from explorer.analysis.verify import verify
-from explorer.ir.builder import lift_statements
 from explorer.ir.naming import settle_names
 from explorer.ir.provenance import fill_spans
 
@@ -44,7 +43,7 @@ def settle(module: ir.Module, before: ir.Module, trusted: bool) -> ir.Module:
         definition = fill_spans(definition, old.spans if old else ())
         if isinstance(definition, ir.Function):
             definition = (
-                ir.to_normal_form(definition) if keep_normal else lift_statements(definition)
+                ir.to_normal_form(definition) if keep_normal else ir.lift_statements(definition)
             )
         tidy.append(definition)
     module = infer_types(module.updated(*tidy), only=[d.name for d in changed] if trusted else None)

@@ -1,5 +1,8 @@
 """Users' passes, the rule engine and pipelines."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -152,3 +155,16 @@ def test_unchanged_work_is_shared_between_pipelines():
     assert first["inline"].after is first["inline"].before
     assert first["vectorize"].after is second["vectorize"].after
     assert np.isfinite(first["vectorize"].seconds)
+
+
+def test_a_stage_that_nobody_holds_is_freed_without_the_cycle_collector():
+    gc.disable()
+    try:
+        module = ex.parse("def main(x: f32[n]):\n    return exp(x * 1) + 2")
+        stages = []
+        for name in ("to_anf", "inline", "simplify", "cse", "dce", "form_dataflow"):
+            stages += [weakref.ref(module), weakref.ref(module["main"])]
+            module = getattr(ex.passes, name)(module)
+        assert [stage() for stage in stages] == [None] * len(stages)
+    finally:
+        gc.enable()

@@ -1,10 +1,13 @@
-"""Typing calls of top-level functions and kernels, whose signatures are generic."""
+"""Typing calls of closures, and of top-level functions and kernels, which may be generic."""
 
 from collections.abc import Sequence
 
 from explorer import ir
-from explorer.analysis.typing.inference import Inference
+from explorer.analysis.typing.inference import Inference, rebuilt
+from explorer.analysis.typing.unification import Unknown
 from explorer.errors import DiagnosticError, did_you_mean
+from explorer.ir.nodes import NO_ATTRS
+from explorer.ir.signatures import SIGNATURES
 from explorer.ir.types import substitute_type, type_dims
 
 
@@ -73,7 +76,7 @@ class Instance:
             value = inference.expr(arg, self.param_types[position])
             self.pass_type(position, value.type, call if ir.is_atom(arg) or not arg.spans else arg)
             if (param := self.params[position]) in self._dims:
-                if (dim := inference.arithmetic(value)) is None:
+                if (dim := inference.definitions.as_dim(value)) is None:
                     hint = "bind it to a variable first, and pass that"
                     raise DiagnosticError(
                         f"{self._what(position)} is used as a dimension", arg.spans, hint
@@ -82,3 +85,48 @@ class Instance:
             typed.append(value)
         inference.solve()
         return tuple(typed)
+
+
+def type_global_call(instance: Instance, call: ir.Call) -> ir.Expr:
+    name, count = instance.name, len(instance.params)
+    if isinstance(instance.definition, ir.Kernel) and len(call.args) < count:
+        raise DiagnosticError(
+            f"the kernel `{name}` takes {count} argument(s), but got {len(call.args)}",
+            hint=f"to have its output allocated, write `call_kernel({name}, (x,), f32[n])`",
+        )
+    instance.check_count(len(call.args))
+    args = instance.pass_arguments(call.args, call)
+    result = instance.inference.unifier.resolve(instance.result_type)
+    return rebuilt(call, callee=instance.reference(call.callee), args=args, type=result)
+
+
+def type_closure_call(inference: Inference, call: ir.Call) -> ir.Expr:
+    unifier = inference.unifier
+    callee = inference.expr(call.callee)
+    variable = callee.name if isinstance(callee, ir.Var) else ""
+    name = f"`{variable}`" if variable else "the function"
+    if unifier.head(callee.type).__class__ is Unknown:
+        params = tuple(unifier.unknown() for _ in call.args)
+        unifier.fit(callee.type, ir.FuncType(params, unifier.unknown()))
+    type = unifier.head(callee.type)
+    if not isinstance(type, ir.FuncType):
+        hint = "index with square brackets"
+        if variable in SIGNATURES:
+            hint = f"this variable hides an operator: write `op.{variable}`"
+        raise DiagnosticError(f"{name} is {unifier.shown(type)}, so it cannot be called", hint=hint)
+    if len(call.args) != len(type.params):
+        raise DiagnosticError(
+            f"{name} takes {len(type.params)} argument(s), but got {len(call.args)}",
+            hint=f"its type is {unifier.shown(type)}",
+        )
+    # The calls that stand for loops and joins say which variable each argument is.
+    labels = call.attrs.get("labels") or [
+        f"argument {i + 1} of {name}" for i in range(len(call.args))
+    ]
+    args = [
+        inference.expect(arg, param, label, call.spans)
+        for arg, param, label in zip(call.args, type.params, labels, strict=True)
+    ]
+    inference.solve()
+    result = unifier.resolve(type.result)
+    return rebuilt(call, callee=callee, args=tuple(args), attrs=NO_ATTRS, type=result)

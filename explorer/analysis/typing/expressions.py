@@ -1,18 +1,31 @@
 """Typing the expressions that graph functions and kernels share, above all operator calls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from explorer import ir, ops
 from explorer.analysis.typing import surface
-from explorer.analysis.typing.inference import Inference, Pending, Typed, rebuilt
+from explorer.analysis.typing.inference import Inference, rebuilt
+from explorer.analysis.typing.placeholders import Pending, Typed
+from explorer.analysis.typing.settings import (
+    expressions_in,
+    static_settings,
+    static_value,
+    typed_settings,
+)
 from explorer.analysis.typing.unification import Number, Unknown
 from explorer.errors import DiagnosticError, ExplorerError
-from explorer.ir import dims
 from explorer.ir.builder import close_literal
-from explorer.ir.substitution import substitute_attr
 
-_NOT_YET: Any = object()
+
+def _misplaced(operator: ops.Operator, in_kernel: bool) -> DiagnosticError:
+    if not in_kernel:
+        place, hint = "graph function", "use it in a function marked `@kernel`"
+    elif operator.kind is ops.Kind.OPAQUE:
+        place, hint = "kernel", "use it in a graph function"
+    else:
+        place, hint = "kernel", "a kernel works on one element at a time: write the loop"
+    return DiagnosticError(f"`{operator.name}` cannot be used in a {place}", hint=hint)
 
 
 class ExpressionInference(Inference):
@@ -64,6 +77,7 @@ class ExpressionInference(Inference):
             if isinstance(type, Unknown) or (ir.dtype_of(type) and not self.unifier.is_known(type)):
                 return None
             seen: Any = Typed(value, spans=node.spans)
+            type = self.unifier.shown(type)  # only its outer layer matters, except to a message
             if isinstance(node, surface.Member):
                 result = surface.member(node, seen, type)
                 if result.type is not None:  # arithmetic on dimensions, which are typed already
@@ -71,36 +85,33 @@ class ExpressionInference(Inference):
             elif isinstance(node, surface.Unpack):
                 result = surface.unpack(node, seen, type)
             else:
-                if any(isinstance(self.unifier.head(index), Unknown) for index in indices):
-                    numbers = [
-                        self.unifier.fit(t, ir.I64)
-                        for t in indices
-                        if isinstance(self.unifier.head(t), Number)
-                    ]
-                    if not numbers or not all(numbers):
-                        return None
-                arrays = [
-                    t
-                    for t in map(self.unifier.head, indices)
-                    if isinstance(t, ir.TensorType) and t.shape
-                ]
-                if (
-                    arrays
-                    and len(items) > 1
-                    and sum(isinstance(item, ir.Expr) for item in items) > 1
-                ):
-                    raise DiagnosticError(
-                        "an index array cannot be combined with another index",
-                        hint=(
-                            "index one axis at a time, or flatten first: `x.reshape(-1)[i * n + j]`"
-                        ),
-                    )
+                if not self._indices_are_known(indices):
+                    return None
+                self._check_index_arrays(items, indices)
                 result = surface.subscript(
                     ir.evolve(node, items=tuple(items)), seen, type, ir.is_atom(value)
                 )
             return self.expr(result)
 
         return self.later(attempt, node, value.type, *indices)
+
+    def _indices_are_known(self, indices: Sequence[ir.Type | None]) -> bool:
+        """An index whose dtype is still open becomes an i64."""
+        unknowns = [t for t in map(self.unifier.head, indices) if isinstance(t, Unknown)]
+        fitted = [self.unifier.fit(t, ir.I64) for t in unknowns if isinstance(t, Number)]
+        return not unknowns or (bool(fitted) and all(fitted))
+
+    def _check_index_arrays(
+        self, items: Sequence[surface.Item], indices: Sequence[ir.Type | None]
+    ) -> None:
+        """NumPy would pair the indices up, where one `take` after another does not."""
+        types = map(self.unifier.head, indices)
+        has_array = any(isinstance(type, ir.TensorType) and type.shape for type in types)
+        if has_array and sum(isinstance(item, ir.Expr) for item in items) > 1:
+            raise DiagnosticError(
+                "an index array cannot be combined with another index",
+                hint="index one axis at a time, or flatten first: `x.reshape(-1)[i * n + j]`",
+            )
 
     def _item(self, item: surface.Item) -> surface.Item:
         if isinstance(item, surface.Slice):
@@ -121,34 +132,21 @@ class ExpressionInference(Inference):
         if operator.name in ("max", "min") and isinstance(call.attrs.get("axis"), ir.Expr):
             return self._extremum(call, operator.name)
         if not (operator.in_kernels if self.in_kernel else operator.in_graphs):
-            raise DiagnosticError(
-                f"`{operator.name}` cannot be used in a"
-                f" {'kernel' if self.in_kernel else 'graph function'}",
-                hint=(
-                    "use it in a graph function"
-                    if operator.kind is ops.Kind.OPAQUE
-                    else "a kernel works on one element at a time: write the loop"
-                )
-                if self.in_kernel
-                else "use it in a function marked `@kernel`",
-            )
+            raise _misplaced(operator, self.in_kernel)
         if call.args and isinstance(call.args[0], surface.Spread):
             return self._spread(call, call.args[0])
         operator.check_arity(len(call.args))
         if operator.infer is None:
             return self.special_call(call, operator, expected)
         args = [arg if type(arg) is ir.Literal else self.expr(arg) for arg in call.args]
-        attrs = (
-            self.attributes(call, operator)
-            if operator.params[-1].is_attribute or call.attrs
-            else {}
-        )
+        has_settings = call.attrs or (operator.params and operator.params[-1].is_attribute)
+        attrs = typed_settings(self, call, operator) if has_settings else {}
         if attrs.get("dtype") and operator.name != "cast":  # the 0.1 of `full(n, 0.1, dtype=f64)`
             args = [
                 self.expr(a, ir.TensorType(attrs["dtype"])) if a.type is None else a for a in args
             ]
         self._type_literals(operator, args)
-        needs = [arg.type for arg in args] + [e.type for e in _expressions(tuple(attrs.values()))]
+        needs = [expr.type for expr in (*args, *expressions_in(tuple(attrs.values())))]
         return self.later(lambda forced: self._apply(call, operator, args, attrs), call, *needs)
 
     def special_call(
@@ -174,7 +172,7 @@ class ExpressionInference(Inference):
             if kind != ir.I64:
                 hint = f"for the larger or smaller of two values, write `{name}imum(a, b)`"
                 raise DiagnosticError(f"the second argument of `{name}` is an axis", hint=hint)
-            attrs = ir.Attrs(call.attrs, axis=self._static(axis))
+            attrs = ir.Attrs(call.attrs, axis=static_value(self, axis))
             return self.expr(ir.evolve(call, args=(Typed(first),), attrs=attrs))
 
         return self.later(attempt, call, first.type)
@@ -195,60 +193,11 @@ class ExpressionInference(Inference):
 
         return self.later(attempt, call, whole.type)
 
-    def attributes(self, call: ir.Call, operator: ops.Operator) -> dict[str, Any]:
-        def typed(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple([typed(item) for item in value])
-            if isinstance(value, ir.Expr):
-                return self.expr(value)
-            if isinstance(value, ir.Type):
-                return self.annotation(value)
-            return substitute_attr(value, self.dim_for)
-
-        return {key: typed(value) for key, value in operator.complete(call.attrs).items()}
-
-    def _static(self, value: Any) -> Any:
-        """An attribute's value, with its expressions worked out; or `_NOT_YET`."""
-        if isinstance(value, ir.Expr):
-            known = self.definition(value)
-            type = self.unifier.head(value.type)
-            if isinstance(known, Pending) or type.__class__ is Unknown:
-                return _NOT_YET
-            if isinstance(known, ir.Tuple):
-                value = known.fields
-            elif self.unifier.fit(type, ir.I64):
-                value = self.arithmetic(value) if self.expands_dims else self._unexpanded(value)
-            else:
-                scalar = isinstance(known, ir.Constant) and not known.value.ndim
-                value = known.value.item() if scalar else getattr(known, "value", None)  # type: ignore[attr-defined]
-                value = value if isinstance(value, int | float) else None
-            if value is None:
-                raise DiagnosticError(
-                    "a shape, an axis or another setting must be known when the program"
-                    " is compiled",
-                    hint="write numbers and dimensions, or bind a computed i64 to a variable first",
-                )
-        if isinstance(value, tuple):
-            items = tuple([self._static(item) for item in value])
-            return _NOT_YET if any(item is _NOT_YET for item in items) else items
-        if isinstance(value, dims.Poly) and self.unifier.dims:
-            value = dims.substitute(value, self.unifier.dim_for)
-            return _NOT_YET if self.unifier.has_unknown_dim(value) else value
-        return value
-
-    def _unexpanded(self, value: ir.Expr) -> ir.Dim | None:
-        return ir.to_dim(self.finish(value))
-
-    def static_attributes(self, attrs: dict[str, Any]) -> dict[str, Any] | None:
-        static = {key: self._static(value) for key, value in attrs.items()}
-        return None if any(value is _NOT_YET for value in static.values()) else static
-
     def _type_literals(self, operator: ops.Operator, args: list[ir.Expr]) -> None:
         """A literal takes the dtype of an operand beside it, or else stays open."""
         fixed = operator.literal_dtypes
-        if (
-            fixed is None and operator.name != "cast"
-        ):  # as in `print(1)`, where nothing else decides
+        if fixed is None and operator.name != "cast":
+            # As in `print(1)`, where nothing else decides.
             args[:] = [close_literal(arg) if arg.type is None else arg for arg in args]
         for position, arg in enumerate(args):
             if type(arg) is ir.Literal and arg.type is None:
@@ -263,7 +212,7 @@ class ExpressionInference(Inference):
                     else self.expr(arg)
                 )
 
-    def _shared_dtype(self, fixed: Any, args: Sequence[ir.Expr]) -> str | None:
+    def _shared_dtype(self, fixed: Mapping[int, str], args: Sequence[ir.Expr]) -> str | None:
         for position, arg in enumerate(args):
             if (
                 position not in fixed
@@ -285,7 +234,7 @@ class ExpressionInference(Inference):
             if dtype := fixed.get(position) or shared:
                 # If it cannot be that dtype, the operator itself says that the two do not mix.
                 if not self.unifier.fit(number, ir.TensorType(dtype)):
-                    self._default(number)
+                    number.take_default()
             else:
                 number.is_float |= "i64" not in operator.dtypes and "f32" in operator.dtypes
                 first = first or number
@@ -294,7 +243,7 @@ class ExpressionInference(Inference):
     def _apply(
         self, call: ir.Call, operator: ops.Operator, args: list[ir.Expr], attrs: dict[str, Any]
     ) -> ir.Expr | None:
-        static = self.static_attributes(attrs) if attrs else attrs
+        static = static_settings(self, attrs) if attrs else attrs
         if static is None:
             return None
         if not self.unifier.used:
@@ -322,7 +271,7 @@ class ExpressionInference(Inference):
         if operator.name == "splat" or any(isinstance(type, ir.VectorType) for type in types):
             for type in types:
                 if isinstance(type, Number) and type.solution is None:
-                    self._default(type)
+                    type.take_default()
 
     def _resolved(self, args: Sequence[ir.Expr], types: Sequence[ir.Type]) -> list[ir.Expr]:
         def resolved(arg: ir.Expr, type: ir.Type) -> ir.Expr:
@@ -378,9 +327,3 @@ class ExpressionInference(Inference):
             if not settings:
                 raise
             raise operator.misuse(f"`{operator.name}` cannot work with {settings}") from error
-
-
-def _expressions(value: Any) -> list[ir.Expr]:
-    if isinstance(value, tuple):
-        return [expr for item in value for expr in _expressions(item)]
-    return [value] if isinstance(value, ir.Expr) else []

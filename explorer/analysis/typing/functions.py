@@ -1,24 +1,19 @@
 """Type inference for graph functions."""
 
-from itertools import islice
+from collections.abc import Sequence
 
 from explorer import ir, ops
-from explorer.analysis.typing.calls import Instance
+from explorer.analysis.typing.calls import Instance, type_closure_call, type_global_call
 from explorer.analysis.typing.exhaustive import constructor_fields, missing_case
 from explorer.analysis.typing.expressions import ExpressionInference
 from explorer.analysis.typing.inference import mismatch_hint, rebuilt
+from explorer.analysis.typing.settings import static_settings, typed_settings
 from explorer.analysis.typing.special import type_special_call
 from explorer.analysis.typing.unification import Unknown
 from explorer.errors import DiagnosticError, did_you_mean
 from explorer.ir import dims
-from explorer.ir.types import substitute_type, type_dims, type_parts, walk_type
-from explorer.limits import TYPE_PARTS
-
-
-def _check_size(type: ir.Type) -> None:
-    if type_parts(type) and any(islice(walk_type(type), TYPE_PARTS, None)):
-        hint = "keep that many values in a tensor or a `List`"
-        raise DiagnosticError(f"this value's type has more than {TYPE_PARTS:,} parts", hint=hint)
+from explorer.ir.types import substitute_type, type_dims, type_parts
+from explorer.source import Spans
 
 
 class FunctionInference(ExpressionInference):
@@ -113,10 +108,9 @@ class FunctionInference(ExpressionInference):
                     value = self.expr(value)
                 else:
                     value = self.expect(value, stated, what, binding.spans)
-                typed = self.declare(var, self.unifier.resolve(stated or value.type))
-                _check_size(ir.type_of(typed))
-                if typed.type != ir.ANY:
-                    self.definitions[typed] = value
+                type = self.unifier.resolve(stated or value.type)
+                # What is known of a value of type `Any` is forgotten.
+                typed = self.declare(var, type, None if isinstance(type, ir.OpaqueType) else value)
             if self.pending:
                 self.solve()
         except DiagnosticError as error:
@@ -170,14 +164,14 @@ class FunctionInference(ExpressionInference):
 
     def compound(self, expr: ir.Expr, expected: ir.Type | None) -> ir.Expr:
         match expr:
-            case ir.Call(ir.Op()):
-                pass
+            case ir.Call(ir.Op(name)):
+                return self.operator_call(expr, ops.operator(name), expected)
             case ir.Call(ir.Constructor(name)):
                 return self.construct(expr, name, expected)
             case ir.Call(ir.GlobalVar(name)):
-                return self.global_call(expr, Instance(self, name))
+                return type_global_call(Instance(self, name), expr)
             case ir.Call():
-                return self.closure_call(expr)
+                return type_closure_call(self, expr)
             case ir.GlobalVar(name):
                 instance = Instance(self, name)
                 if isinstance(instance.definition, ir.Kernel):
@@ -203,15 +197,16 @@ class FunctionInference(ExpressionInference):
     def special_call(
         self, call: ir.Call, operator: ops.Operator, expected: ir.Type | None
     ) -> ir.Expr:
-        attrs = self.static_attributes(self.attributes(call, operator))
+        attrs = static_settings(self, typed_settings(self, call, operator))
         if attrs is None:
             raise operator.misuse(f"the settings of `{operator.name}` must be written out")
         return type_special_call(self, call, attrs, expected)
 
     def build_tuple(self, node: ir.Tuple, expected: ir.Type | None) -> ir.Expr:
         hint = None if expected is None else self.unifier.head(expected)
-        fitting = isinstance(hint, ir.TupleType) and len(hint.fields) == len(node.fields)
-        hints = hint.fields if fitting else [None] * len(node.fields)  # type: ignore[union-attr]
+        hints: Sequence[ir.Type | None] = [None] * len(node.fields)
+        if isinstance(hint, ir.TupleType) and len(hint.fields) == len(hints):
+            hints = hint.fields
         fields = tuple(map(self.expr, node.fields, hints))
         return rebuilt(
             node,
@@ -231,67 +226,6 @@ class FunctionInference(ExpressionInference):
             return rebuilt(node, value=value, type=type.fields[node.index])
 
         return self.later(attempt, node, value.type)
-
-    def global_call(self, call: ir.Call, instance: Instance) -> ir.Expr:
-        if isinstance(instance.definition, ir.Kernel) and len(call.args) < len(instance.params):
-            raise DiagnosticError(
-                f"the kernel `{instance.name}` takes {len(instance.params)} argument(s),"
-                f" but got {len(call.args)}",
-                hint=(
-                    f"to have its output allocated, write `call_kernel({instance.name}, (x,),"
-                    " f32[n])`"
-                ),
-            )
-        instance.check_count(len(call.args))
-        args = instance.pass_arguments(call.args, call)
-        result = self.unifier.resolve(instance.result_type)
-        return rebuilt(call, callee=instance.reference(call.callee), args=args, type=result)
-
-    def closure_call(self, call: ir.Call) -> ir.Expr:
-        callee = self.expr(call.callee)
-        name = f"`{callee.name}`" if isinstance(callee, ir.Var) and callee.name else "the function"
-        type = self.unifier.head(callee.type)
-        if type.__class__ is Unknown:
-            unknown, type = (
-                type,
-                ir.FuncType(
-                    tuple(self.unifier.unknown() for _ in call.args), self.unifier.unknown()
-                ),
-            )
-            self.unifier.fit(unknown, type)
-        if not isinstance(type, ir.FuncType):
-            hides = isinstance(callee, ir.Var) and callee.name in ir.signatures.SIGNATURES
-            hint = (
-                f"this variable hides an operator: write `op.{name[1:]}"
-                if hides
-                else "index with square brackets"
-            )
-            raise DiagnosticError(
-                f"{name} is {self.unifier.shown(type)}, so it cannot be called", hint=hint
-            )
-        if len(call.args) != len(type.params):
-            raise DiagnosticError(
-                f"{name} takes {len(type.params)} argument(s), but got {len(call.args)}",
-                hint=f"its type is {self.unifier.shown(type)}",
-            )
-        # The calls that stand for loops and joins say which variable each argument is.
-        labels = call.attrs.get("labels") or [
-            f"argument {i + 1} of {name}" for i in range(len(call.args))
-        ]
-        args = tuple(
-            [
-                self.expect(a, t, label, call.spans)
-                for a, t, label in zip(call.args, type.params, labels, strict=True)
-            ]
-        )
-        self.solve()
-        return rebuilt(
-            call,
-            callee=callee,
-            args=args,
-            attrs=ir.nodes.NO_ATTRS,
-            type=self.unifier.resolve(type.result),
-        )
 
     def data_type(
         self, constructor: str, count: int, like: ir.Type | None
@@ -353,9 +287,8 @@ class FunctionInference(ExpressionInference):
 
         def check_exhaustive() -> None:
             patterns = [self.finish(clause.pattern) for clause in clauses]
-            if (
-                gap := missing_case(self.module, patterns, self.unifier.resolve(subject.type))
-            ) is not None:
+            gap = missing_case(self.module, patterns, self.unifier.resolve(subject.type))
+            if gap is not None:
                 raise DiagnosticError(
                     f"this `match` has no case for `{gap}`", node.spans, f"add `case {gap}:`"
                 )
@@ -364,7 +297,7 @@ class FunctionInference(ExpressionInference):
         type = stated or (found[0] if found else ir.UNIT)
         return rebuilt(node, subject=subject, clauses=clauses, type=self.unifier.resolve(type))
 
-    def disagree(self, first: ir.Type, other: ir.Type, what: str, spans: ir.nodes.Spans) -> None:
+    def disagree(self, first: ir.Type, other: ir.Type, what: str, spans: Spans) -> None:
         a, b = self.unifier.shown(first), self.unifier.shown(other)
         hint = (
             "every path must end in a `return` of the same type"

@@ -6,10 +6,12 @@ Literals take their default dtype only when nothing else can move.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from operator import is_
 from typing import Any, TypeVar
 
 from explorer import dtypes, ir
+from explorer.analysis.typing.definitions import Definitions
+from explorer.analysis.typing.placeholders import Pending
 from explorer.analysis.typing.surface import Unassigned
 from explorer.analysis.typing.unification import Number, Unifier, Unknown
 from explorer.errors import DiagnosticError
@@ -21,23 +23,6 @@ from explorer.limits import RANK
 from explorer.source import Spans
 
 N = TypeVar("N", bound=ir.Node)
-_ARITHMETIC = {*dims.OPERATIONS, "negative", "power", "left_shift"}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Pending(ir.Expr):
-    """`attempt(forced)` gives the typed node, or None while `needs` are too little known."""
-
-    attempt: Callable[[bool], ir.Expr | None]
-    needs: tuple[ir.Type | None, ...]
-    result: list[ir.Expr] = field(default_factory=list)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Typed(ir.Expr):
-    """A subtree that inference has seen already, inside one that it has not."""
-
-    value: ir.Expr
 
 
 def rebuilt(node: N, **fields: Any) -> N:
@@ -47,7 +32,7 @@ def rebuilt(node: N, **fields: Any) -> N:
         if old is new:
             continue
         if type(new) is tuple:
-            same = len(old) == len(new) and all(a is b for a, b in zip(old, new, strict=True))
+            same = len(old) == len(new) and all(map(is_, old, new))
         else:
             same = not isinstance(new, ir.Node) and old == new
         if not same:
@@ -78,7 +63,7 @@ def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
         return "brackets make a fixed-length list; a `List` is `Cons(1, Cons(2, Nil()))`"
     if actual == ir.ANY:
         return f"check it with `match_cast(value, {expected})`"
-    if isinstance(actual, ir.RefType):
+    if isinstance(actual, ir.RefType) and not isinstance(expected, ir.RefType):
         return "read the cell with `.value`"
     if isinstance(actual, ir.FuncType) and not isinstance(expected, ir.FuncType):
         return "call the function"
@@ -87,22 +72,32 @@ def mismatch_hint(actual: ir.Type, expected: ir.Type) -> str | None:
     return None
 
 
+def _check_shapes(type: ir.Type, spans: Spans = ()) -> None:
+    for part in walk_type(type):
+        shape = getattr(part, "shape", ())
+        for dim in shape:
+            if isinstance(dim, int) and not 0 <= dim < 2**63:
+                hint = "for any size, give it a name, as in `f32[n]`" if dim == -1 else None
+                raise DiagnosticError(
+                    f"{part} has a dimension that is negative or too large", spans, hint
+                )
+        if len(shape) > RANK:
+            raise DiagnosticError(f"a tensor has at most {RANK} axes", spans)
+
+
 class Inference:
     """`variables` maps each variable of the input to its typed form, often the same object."""
 
-    # May a dimension be replaced by the arithmetic that defines it?
-    expands_dims = True
     in_kernel = False
 
     def __init__(self, module: ir.Module, signatures: dict[str, ir.Definition]) -> None:
         self.module = module
         self.signatures = signatures
-        self.unifier = Unifier(lambda dim: dims.substitute(dim, self.dim_value))
+        self.definitions = Definitions()
+        self.unifier = Unifier(self.definitions.expand, module.data)
         self.variables: dict[ir.Var, ir.Var] = {}
-        self.definitions: dict[ir.Var, ir.Expr] = {}
         self.pending: list[Pending] = []
         self.last_checks: list[Callable[[], object]] = []
-        self._dim_values: dict[ir.Var, ir.Dim] = {}
         self._final: dict[ir.Var, ir.Var] = {}
 
     def expr(self, expr: ir.Expr, expected: ir.Type | None = None) -> ir.Expr:
@@ -111,8 +106,13 @@ class Inference:
 
     # Variables and dimensions
 
-    def declare(self, var: ir.Var, type: ir.Type) -> ir.Var:
-        self.variables[var] = typed = var if var.type == type else ir.evolve(var, type=type)
+    def declare(self, var: ir.Var, type: ir.Type, value: ir.Expr | None = None) -> ir.Var:
+        """Give `var` its type. `value` is what it always stands for, if there is such a thing."""
+        typed = var if var.type is type or var.type == type else ir.evolve(var, type=type)
+        # The verifier will refuse a second binding. Until then, `x = x` must not make a loop.
+        if value is not None and var not in self.variables:
+            self.definitions.values[typed] = value
+        self.variables[var] = typed
         return typed
 
     def parameters(self, definition: ir.Definition) -> tuple[ir.Var, ...]:
@@ -130,59 +130,9 @@ class Inference:
             raise DiagnosticError(f"`{var.name}` is used but not bound", spans, hint)
         return self.variables[var]
 
-    def definition(self, expr: ir.Expr) -> ir.Expr:
-        """What `expr` stands for, through variables and through fields of known tuples."""
-        while True:
-            if isinstance(expr, Pending) and expr.result:
-                expr = expr.result[0]
-            elif isinstance(expr, ir.Var) and expr in self.definitions:
-                expr = self.definitions[expr]
-            elif isinstance(expr, ir.Field) and isinstance(
-                whole := self.definition(expr.value), ir.Tuple
-            ):
-                expr = whole.fields[expr.index]
-            else:
-                return expr
-
-    def dim_value(self, var: ir.Var) -> ir.Dim:
-        """A typed i64 variable as a dimension: the arithmetic that defines it, or else itself."""
-        if var not in self._dim_values:
-            self._dim_values[var] = dims.of(var)
-            dim = self.arithmetic(self.definitions[var]) if var in self.definitions else None
-            if dim is not None and dims.is_short(dim):
-                self._dim_values[var] = dim
-        return self._dim_values[var]
-
-    def arithmetic(self, expr: ir.Expr) -> ir.Dim | None:
-        """A typed i64 expression as a dimension, if it is such arithmetic."""
-        if isinstance(expr, ir.Var):
-            return self.dim_value(expr)
-        if isinstance(expr, ir.Literal | ir.Constant):
-            return int(expr.value)
-        if isinstance(expr, Pending | ir.Field):
-            inner = expr.result[0] if isinstance(expr, Pending) and expr.result else None
-            if isinstance(expr, ir.Field) and isinstance(
-                whole := self.definition(expr.value), ir.Tuple
-            ):
-                inner = whole.fields[expr.index]
-            return None if inner is None else self.arithmetic(inner)
-        name = ir.op_name(expr) or ""
-        if not isinstance(expr, ir.Call) or name not in _ARITHMETIC:
-            return None
-        operands = [dim for arg in expr.args if (dim := self.arithmetic(arg)) is not None]
-        if len(operands) < len(expr.args):
-            return None
-        if name in ("power", "left_shift"):  # as in `10**6`
-            base, count = operands
-            if not (isinstance(base, int) and isinstance(count, int) and 0 <= count < 64):
-                return None
-            value: int = base**count if name == "power" else base << count
-            return value if abs(value) < 2**63 else None
-        return -operands[0] if name == "negative" else dims.OPERATIONS[name](*operands)
-
     def dim_for(self, var: ir.Var) -> ir.Dim | None:
         """What a variable that the input uses as a dimension stands for."""
-        if var not in self.variables and (var in self.unifier.dims or var in self._dim_values):
+        if var not in self.variables and (var in self.unifier.dims or var in self.definitions.dims):
             return None  # it was put there by inference itself
         typed = self.lookup(var)
         if typed.type is not ir.I64 and not self.unifier.fit(typed.type, ir.I64):
@@ -190,19 +140,15 @@ class Inference:
                 f"`{var.name}` is {self.unifier.shown(typed.type)}, so it cannot be a dimension",
                 hint="a dimension is an i64",
             )
-        dim = self.dim_value(typed)
-        dim = dim if self.expands_dims else dims.of(typed)
+        dim = self.definitions.as_dim(typed)
+        if dim is None or self.in_kernel:  # a kernel's types keep the variables as written
+            dim = dims.of(typed)
         return None if dims.as_var(dim) is var else dim
 
     def annotation(self, type: ir.Type) -> ir.Type:
         """A written type, checked, and with its dimensions in canonical form."""
         type = substitute_type(type, self.dim_for)
-        for part in walk_type(type):
-            if isinstance(part, ir.TensorType | ir.BufferType) and part.shape:
-                if any(isinstance(dim, int) and not 0 <= dim < 2**63 for dim in part.shape):
-                    raise DiagnosticError(f"{part} has a dimension that is negative or too large")
-                if len(part.shape) > RANK:
-                    raise DiagnosticError(f"a tensor has at most {RANK} axes")
+        _check_shapes(type)
         return type
 
     # Constraints
@@ -280,17 +226,13 @@ class Inference:
                     if isinstance(p, wanted) and (wanted is Number or p not in heads)
                 ]
                 if found:
-                    self._default(found[0])
+                    found[0].take_default()
                     return
         raise DiagnosticError(
             "the type of a value here cannot be found",
             self.pending[0].spans,
             "annotate the function's parameters, as in `def f(v: f32[n])`",
         )
-
-    @staticmethod
-    def _default(unknown: Unknown) -> None:
-        unknown.solution = unknown.default if isinstance(unknown, Number) else ir.UNIT
 
     def conclude(self) -> None:
         """Finish the waiting work, and give every unknown its default."""
@@ -300,7 +242,7 @@ class Inference:
             self.solve()
         for unknown in self.unifier.unknowns:
             if unknown.solution is None:
-                self._default(unknown)
+                unknown.take_default()
         for var, solution in self.unifier.dims.items():
             if solution is None:
                 hint = "call the function, so that its arguments give the dimension"
@@ -309,6 +251,7 @@ class Inference:
                 )
         for check in self.last_checks:
             check()
+        self.last_checks.clear()  # they hold this object, and a cycle is slow to be freed
 
     # The last pass, which writes the solutions into the tree
 
@@ -334,6 +277,8 @@ class Inference:
         node = ir.map_children(node, self.finish)
         if isinstance(node, ir.Expr) and node.type is not None:
             node = rebuilt(node, type=self.final_type(node.type))
+        if isinstance(node, ir.Call) and not isinstance(node.callee, ir.Op):
+            _check_shapes(ir.type_of(node), node.spans)  # `f32[n - 5]`, now that `n` is 3
         if isinstance(node, ir.Call) and node.attrs:
             attrs = {
                 key: substitute_attr(value, self._final_dim) for key, value in node.attrs.items()

@@ -29,7 +29,6 @@ def _result_type(name: str, attrs: tuple[tuple[str, Any], ...], *types: ir.Type)
 
 class KernelInference(ExpressionInference):
     in_kernel = True
-    expands_dims = False
 
     def top_level(self, kernel: ir.Kernel) -> ir.Kernel:
         self.assigned = {s.var for s in ir.statements(kernel) if isinstance(s, ir.Assign)}
@@ -89,9 +88,10 @@ class KernelInference(ExpressionInference):
                         else "use the buffer by its own name"
                     )
                     raise DiagnosticError(f"`{var.name}` cannot hold this", hint=hint)
-                typed = self.declare(var, type)
-                if var not in self.assigned:
-                    self.definitions[typed] = value
+                if var in self.assigned:
+                    self.definitions.changing.add(typed := self.declare(var, type))
+                else:
+                    typed = self.declare(var, type, value)
                 return rebuilt(node, var=typed, value=value)
             case ir.Assign(var, value):
                 typed = self.lookup(var)
@@ -261,14 +261,10 @@ class KernelInference(ExpressionInference):
             case ir.Select():
                 return self.select(expr)
             case ir.Call(ir.GlobalVar(name) as callee, args):
-                instance = (
-                    Instance(self, name)
-                    if isinstance(self.signatures.get(name), ir.Kernel)
-                    else None
-                )
-                if instance is None:
+                if not isinstance(self.signatures.get(name), ir.Kernel):
                     hint = "a kernel can only call kernels: mark it `@kernel`"
                     raise DiagnosticError(f"`{name}` is not a kernel", hint=hint)
+                instance = Instance(self, name)
                 instance.check_count(len(args))
                 args = instance.pass_arguments(args, expr)
                 return rebuilt(
@@ -285,7 +281,7 @@ class KernelInference(ExpressionInference):
         self.require(second, first, "the value after `else`", node.spans)
         type = self.unifier.head(first)
         if lanes and isinstance(type, Number):
-            self._default(type)
+            type.take_default()
             type = type.default
         if not (ir.is_scalar(type) or isinstance(type, Unknown)):
             raise DiagnosticError(

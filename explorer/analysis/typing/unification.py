@@ -1,11 +1,14 @@
 """Unknown types, dtypes and dimensions, and how two types are made equal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from explorer import dtypes, ir
+from explorer.errors import DiagnosticError
 from explorer.ir import dims
 from explorer.ir.types import substitute_type, type_dims, type_parts, walk_type
+from explorer.limits import TYPE_PARTS, poll
 
 
 @dataclass(eq=False, repr=False)
@@ -13,6 +16,14 @@ class Unknown(ir.Type):
     """A type that inference has yet to find."""
 
     solution: ir.Type | None = None
+
+    @property
+    def default(self) -> ir.Type:
+        """What it becomes if nothing in the program decides."""
+        return ir.UNIT
+
+    def take_default(self) -> None:
+        self.solution = self.default
 
 
 @dataclass(eq=False, repr=False)
@@ -32,8 +43,9 @@ class Number(Unknown):
 class Unifier:
     """`expand` spells a dimension out further, when two do not look alike."""
 
-    def __init__(self, expand: Callable[[ir.Dim], ir.Dim]) -> None:
+    def __init__(self, expand: Callable[[ir.Dim], ir.Dim], data: Sequence[ir.DataDef]) -> None:
         self.expand = expand
+        self.data = data
         self.unknowns: list[Unknown] = []
         self.dims: dict[ir.Var, ir.Dim | None] = {}
         # Equations such as `2 * ?n == m`, which wait until something else gives `?n`.
@@ -67,15 +79,28 @@ class Unifier:
         solution = self.dims.get(var)
         return None if solution is None else dims.substitute(solution, self.dim_for)
 
-    def type_for(self, type: ir.Type) -> ir.Type | None:
-        if isinstance(type, Unknown) and type.solution is not None:
-            return self.resolve(type)
-        return None
-
     def resolve(self, type: ir.Type | None) -> ir.Type:
         """The type, with all that is known filled in."""
         type = self.head(type)
-        return substitute_type(type, self.dim_for, self.type_for) if self.used else type
+        if type_parts(type):
+            self._check_size(type)
+        return substitute_type(type, self.dim_for, self._solution) if self.used else type
+
+    def _solution(self, type: ir.Type) -> ir.Type | None:
+        if isinstance(type, Unknown) and type.solution is not None:
+            return substitute_type(type.solution, self.dim_for, self._solution)
+        return None
+
+    def _check_size(self, type: ir.Type) -> None:
+        """`(t, t)` shares its parts, so a type can be far larger than the program that makes it."""
+        parts = [type]
+        for part in parts:
+            parts += type_parts(self.head(part))
+            if len(parts) > TYPE_PARTS:
+                raise DiagnosticError(
+                    f"this value's type has more than {TYPE_PARTS:,} parts",
+                    hint="keep that many values in a tensor or a `List`",
+                )
 
     def shown(self, type: ir.Type | None) -> ir.Type:
         """The type for an error message, in which a literal has its default dtype."""
@@ -88,12 +113,9 @@ class Unifier:
     def has_unknown_dim(self, dim: ir.Dim) -> bool:
         return any(var in self.dims for var in dims.variables(dim))
 
-    def is_known(self, resolved: ir.Type, but_numbers: bool = False) -> bool:
-        if not self.used:
-            return True
-        for part in walk_type(resolved):
-            if isinstance(part, Unknown) and not (but_numbers and isinstance(part, Number)):
-                return False
+    def is_known(self, resolved: ir.Type) -> bool:
+        if any(isinstance(part, Unknown) for part in walk_type(resolved)):
+            return False
         return not (self.dims and any(var in self.dims for var in type_dims(resolved)))
 
     def fit(self, actual: ir.Type | None, expected: ir.Type | None, widen: bool = True) -> bool:
@@ -115,13 +137,41 @@ class Unifier:
             case (ir.TupleType(), ir.TupleType()):
                 if (actual.spelling, actual.keys) != (expected.spelling, expected.keys):
                     return False
-            case (ir.DataType(), ir.DataType()) if actual.name != expected.name:
-                return False
+            case (ir.DataType(), ir.DataType()):
+                if actual.name != expected.name:
+                    return False
+                widen = widen and actual.name not in self._invariant_data
+            case _:
+                widen = False
         left, right = type_parts(actual), type_parts(expected)
         if not left or len(left) != len(right):
             return actual == expected
-        widen = widen and isinstance(actual, ir.TupleType | ir.DataType)
+        poll()
         return all(self.fit(a, b, widen) for a, b in zip(left, right, strict=True))
+
+    @cached_property
+    def _invariant_data(self) -> set[str]:
+        """The data types that have a parameter inside a cell or a function.
+
+        A `Ref[f32]` is no `Ref[Any]`, or anything could be written into it. Wrapping it in data
+        must not change that.
+        """
+        found: set[str] = set()
+
+        def takes_values(part: ir.Type) -> bool:
+            wrapped = isinstance(part, ir.DataType) and part.name in found
+            return (wrapped or isinstance(part, ir.RefType | ir.FuncType)) and any(
+                isinstance(inner, ir.TypeVar) for inner in walk_type(part)
+            )
+
+        while more := {
+            data.name
+            for data in self.data
+            for _, fields in data.constructors
+            if data.name not in found and any(map(takes_values, walk_type(ir.TupleType(fields))))
+        }:
+            found |= more
+        return found
 
     def fit_arrays(
         self, a: ir.TensorType | ir.BufferType, b: ir.TensorType | ir.BufferType

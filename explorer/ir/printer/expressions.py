@@ -12,7 +12,7 @@ from explorer.ir.loops import Load, Select
 from explorer.ir.nodes import Call, Constant, Expr, Literal, Op, Var, op_name
 from explorer.ir.printer.names import Names
 from explorer.ir.signatures import REQUIRED, SIGNATURES, Param
-from explorer.ir.types import TupleType, Type, dtype_of, quote, show_type
+from explorer.ir.types import BOOL, TupleType, Type, dtype_of, quote, show_type
 from explorer.source import Span
 
 (
@@ -83,7 +83,7 @@ def _nested_lists(array: Any) -> str:
 
 
 def _is_bool(expr: Expr, value: bool) -> bool:
-    return isinstance(expr, Constant) and expr == Constant(np.array(value))
+    return isinstance(expr, Constant) and expr.type == BOOL and bool(expr.value) is value
 
 
 class ExpressionPrinter:

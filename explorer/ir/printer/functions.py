@@ -12,6 +12,7 @@ from explorer.ir.graph import (
     Clause,
     ConstructorPattern,
     Dataflow,
+    DataflowVar,
     Function,
     If,
     LiteralPattern,
@@ -112,9 +113,8 @@ class FunctionPrinter(LinePrinter):
         self.line("with dataflow():", item.spans)
         with self.indented():
             for binding in item.bindings:
-                self.binding(
-                    binding, named=binding.var in item.outputs if binding.var.type == UNIT else True
-                )
+                var = binding.var
+                self.binding(binding, named=var.type != UNIT or not isinstance(var, DataflowVar))
             self.line(f"output({self.listed(item.outputs)})")
 
     def binding(self, binding: Binding, named: bool = False) -> None:

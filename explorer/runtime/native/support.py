@@ -73,6 +73,7 @@ def _forget_workers() -> None:
         ctypes.memset(_slots(name, count), 0, count * 8)
 
 
+@cache
 def _python(name: str, result: Any, *params: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
 

@@ -1,0 +1,22 @@
+"""Nodes that exist only while inference is under way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from explorer import ir
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pending(ir.Expr):
+    """`attempt(forced)` gives the typed node, or None while `needs` are too little known."""
+
+    attempt: Callable[[bool], ir.Expr | None]
+    needs: tuple[ir.Type | None, ...]
+    result: list[ir.Expr] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Typed(ir.Expr):
+    """A subtree that inference has seen already, inside one that it has not."""
+
+    value: ir.Expr
