@@ -40,9 +40,10 @@ def literal(number: bool | int | float, dtype: str) -> np.ndarray:
             raise DiagnosticError(f"this number is too large for {dtype}")
         with np.errstate(over="ignore"):
             return np.array(number, NUMPY[dtype])
+    is_long = isinstance(number, int) and abs(number) >= 10**30  # Python may refuse to print it
     if isinstance(number, float) or (dtype == "bool" and not isinstance(number, bool)):
         raise DiagnosticError(
-            f"the literal {number} cannot be used as {dtype}",
+            f"{'this number' if is_long else f'the literal {number}'} cannot be used as {dtype}",
             hint="write True or False, or compare: `x != 0`"
             if dtype == "bool"
             else "cast the other value to a float, as in `f32(x)`, or write a whole number",
@@ -50,7 +51,7 @@ def literal(number: bool | int | float, dtype: str) -> np.ndarray:
     if dtype != "bool":
         info = np.iinfo(NUMPY[dtype])
         if not info.min <= number <= info.max:
-            shown = number if abs(number) < 10**30 else "this number"
+            shown = "this number" if is_long else number
             raise DiagnosticError(
                 f"{shown} does not fit in {dtype}, which holds {info.min} to {info.max}",
                 hint="use a wider dtype, or a float",

@@ -205,7 +205,7 @@ class Aliases:
                 return self.places(*call.args) | UNKNOWN
             case "view_storage":  # the tensor keeps its storage alive
                 return self.places(*call.args) | {Place(var)}
-            case _ if not (name in _MAKE_NEW_MEMORY or ops.operator(name).kind != ops.Kind.OPAQUE):
+            case _ if ops.operator(name).kind is ops.Kind.OPAQUE and name not in _MAKE_NEW_MEMORY:
                 return self._escape(self.places(*call.args))
         if isinstance(var.type, ir.TupleType):
             return tuple(frozenset({Place(var, part)}) for part in range(len(var.type.fields)))

@@ -1,6 +1,15 @@
 """Which of its buffers a kernel may write."""
 
+from typing import NamedTuple
+
 from explorer import ir
+
+
+class _Accesses(NamedTuple):
+    """What one kernel's own statements do with its parameters, which are given by position."""
+
+    written: frozenset[int]
+    handed_on: tuple[tuple[int, str, int], ...]  # each with its callee, and its position there
 
 
 def written_params(kernel: ir.Kernel, module: ir.Module) -> frozenset[int]:
@@ -14,12 +23,12 @@ def _written_params(module: ir.Module, kernel: ir.Kernel) -> frozenset[int]:
     names = sorted(ir.reachable(module, ir.referenced_globals(kernel)))
     kernels = {name: found for name in names if isinstance(found := module[name], ir.Kernel)}
     kernels[kernel.name] = kernel
-    written = {name: set(_accesses(each)[0]) for name, each in kernels.items()}
+    written = {name: set(_accesses(each).written) for name, each in kernels.items()}
     changed = True
     while changed:
         changed = False
         for name, each in kernels.items():
-            for own, callee, position in _accesses(each)[1]:
+            for own, callee, position in _accesses(each).handed_on:
                 if own not in written[name] and position in written.get(callee, ()):
                     written[name].add(own)
                     changed = True
@@ -27,9 +36,7 @@ def _written_params(module: ir.Module, kernel: ir.Kernel) -> frozenset[int]:
 
 
 @ir.memoized
-def _accesses(kernel: ir.Kernel) -> tuple[frozenset[int], tuple[tuple[int, str, int], ...]]:
-    """The parameters that the kernel writes itself, and (parameter, callee, position) for each
-    one that it hands on to another kernel."""
+def _accesses(kernel: ir.Kernel) -> _Accesses:
     params = kernel.interface.params
     origin: dict[ir.Node, int] = {
         param: position
@@ -55,4 +62,4 @@ def _accesses(kernel: ir.Kernel) -> tuple[frozenset[int], tuple[tuple[int, str, 
                 handed_on += [(origin[a], name, at) for at, a in enumerate(args) if a in origin]
             case ir.Call(ir.Op("call_extern"), args):  # C may do anything with a pointer
                 written.update(origin[arg] for arg in args if arg in origin)
-    return frozenset(written), tuple(handed_on)
+    return _Accesses(frozenset(written), tuple(handed_on))

@@ -1,16 +1,17 @@
 """The one effect analysis: what evaluating an expression may do, besides giving its value.
 
-This file has the questions that passes ask, and the check of purity. `summaries.py` works out
-the answers.
+This file has the questions that passes ask, and the check of purity. `effect_summaries.py` works
+out the answers.
 
 Here `Effect.FAILS` stands for a check that the user asked for: an `assert` or a `match_cast`.
 Work that nobody needs may go even if it might have failed in another way, or never ended.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from explorer import ir
-from explorer.analysis.summaries import NOTHING, Findings, findings_in, writes_buffers
+from explorer.analysis.effect_summaries import NOTHING, Findings, findings_in, writes_buffers
 from explorer.errors import DiagnosticError
 from explorer.ops import Effect
 
@@ -109,11 +110,12 @@ def _checked(function: ir.Function, effects: Effects) -> ir.Function:
     if all(inner.attrs.get("impure") for inner in impure):
         return function
 
-    def mark(node: ir.Node) -> ir.Node:
+    def mark(node: Any) -> Any:
         new = ir.map_children(node, mark)
-        return ir.with_attr(new, "impure", True) if node in impure else new  # type: ignore[type-var]
+        return ir.with_attr(new, "impure", True) if node in impure else new
 
-    return mark(function)  # type: ignore[return-value]
+    marked: ir.Function = mark(function)
+    return marked
 
 
 def _culprit(node: ir.Node, effects: Effects) -> ir.Node:

@@ -21,6 +21,7 @@ from explorer.analysis.aliases import (
 )
 from explorer.analysis.liveness import arms
 from explorer.errors import DiagnosticError
+from explorer.source import Spans
 
 
 @ir.memoized
@@ -61,9 +62,7 @@ def _check_apart(block: ir.Block, consumed: dict[ir.Node, ir.Call]) -> dict[ir.N
     return dict(consumed.popitem() for _ in range(len(consumed) - before))
 
 
-def _check_uses(
-    used: Iterable[ir.Node], where: ir.nodes.Spans, consumed: dict[ir.Node, ir.Call]
-) -> None:
+def _check_uses(used: Iterable[ir.Node], where: Spans, consumed: dict[ir.Node, ir.Call]) -> None:
     for var in used:
         if isinstance(var, ir.Var) and (call := consumed.get(var)) is not None:
             line = f" on line {call.spans[0].line}" if call.spans else ""

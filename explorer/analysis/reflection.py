@@ -43,8 +43,10 @@ class TypeWriter:
             return None
         total: Any = None
         for monomial, coefficient in dims.ordered_terms(dim):
-            size = coefficient if total is None else abs(coefficient)
-            factors = [size] * (size != 1 or not monomial) + [*map(self._atom, monomial)]
+            number = coefficient if total is None else abs(coefficient)
+            factors = [*map(self._atom, monomial)]
+            if number != 1 or not factors:
+                factors.insert(0, number)
             term = reduce(lambda a, b: ["*", a, b], factors)
             total = term if total is None else ["-" if coefficient < 0 else "+", total, term]
         return total
@@ -128,7 +130,7 @@ def interface(definition: ir.Definition) -> tuple[tuple[ir.Var, ...], list[ir.Ty
     return definition.interface.params, [] if result == ir.UNIT else [result]
 
 
-def written(definition: ir.Definition, module: ir.Module) -> frozenset[int]:
+def _written(definition: ir.Definition, module: ir.Module) -> frozenset[int]:
     """The positions of the parameters whose arrays a call changes for its caller."""
     if isinstance(definition, ir.Kernel):
         return written_params(definition, module)
@@ -155,7 +157,7 @@ def reflection(module: ir.Module, name: str) -> dict[str, str]:
     sizes = {var for type in types for var in type_dims(type)}
     extras = {
         "sizes": [[i, writer.name(param)] for i, param in enumerate(params) if param in sizes],
-        "written": sorted(params.index(declared[i]) for i in written(definition, module)),
+        "written": sorted(params.index(declared[i]) for i in _written(definition, module)),
         "kernel": isinstance(definition, ir.Kernel),
         "data": data_records(module, types),
     }

@@ -3,11 +3,12 @@
 import ast
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from explorer import dtypes, ir
 from explorer.errors import did_you_mean
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, items, whole_number
+from explorer.frontend.syntax import Syntax, dotted, items, last_name, string
 from explorer.ir import dims
 from explorer.ops.intrinsics import MAX_LANES
 
@@ -24,14 +25,21 @@ _DIM_OPERATORS = {
 _OPAQUE = {type.name: type for type in (ir.ANY, ir.HANDLE, ir.STORAGE)}
 _NUMPY_DTYPES = {dtype.name: name for name, dtype in dtypes.NUMPY.items()} | {"bool_": "bool"}
 _PYTHON_TYPES = {
-    "int": "i64",
-    "float": "f32",
-    "list": "List[f32]` or `[f32, f32]",
-    "dict": '{"w": f32}',
-    "ndarray": "f32[m, n]",
-    "Tuple": "tuple[f32, f32]",
+    "int": "`i64`",
+    "float": "`f32`",
+    "list": "`List[f32]` or `[f32, f32]`",
+    "dict": '`{"w": f32}`',
+    "ndarray": "`f32[m, n]`",
+    "Tuple": "`tuple[f32, f32]`",
 }
 _LARGEST_DIMENSION = 256  # terms
+BUILTIN_TYPES = ("tuple", "Ref", "Callable", *_OPAQUE)  # beside the dtypes
+
+
+class Parameter(NamedTuple):
+    name: str
+    annotation: ast.expr | None
+    at: ast.AST
 
 
 def is_type_variable(name: str) -> bool:
@@ -56,10 +64,10 @@ class TypeReader:
         self.in_kernel = in_kernel
 
     def _unquoted(self, node: ast.expr) -> ast.expr:
-        if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+        if (text := string(node)) is None:
             return node
         try:
-            inner = ast.parse(node.value.strip(), mode="eval").body
+            inner = ast.parse(text.strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             self.syntax.fail(
                 node, "this is not a type or a dimension", 'write it like "f32[m, n]" or "m"'
@@ -74,16 +82,14 @@ class TypeReader:
             case ast.Constant(None):
                 return ir.UNIT
             case ast.Tuple(parts) | ast.List(parts):
-                return ir.TupleType(
-                    self._types(parts), "list" if isinstance(node, ast.List) else "tuple"
-                )
+                spelling = "list" if isinstance(node, ast.List) else "tuple"
+                return ir.TupleType(self._types(parts), spelling)
             case ast.Dict(_, values):
                 return ir.TupleType(self._types(values), "record", record_keys(self.syntax, node))
             case ast.Subscript(base, inside):
-                return self._applied(
-                    node, base, inside.elts if isinstance(inside, ast.Tuple) else [inside]
-                )
-        name = dotted(node).rpartition(".")[2]
+                args = inside.elts if isinstance(inside, ast.Tuple) else [inside]
+                return self._applied(node, base, args)
+        name = last_name(node)
         if dtype := dtype_named(node):
             return ir.TensorType(dtype)
         vector = re.fullmatch(r"(\w+)x([1-9][0-9]{0,2})", name)
@@ -100,10 +106,9 @@ class TypeReader:
 
     def _applied(self, node: ast.expr, base: ast.expr, args: list[ast.expr]) -> ir.Type:
         if dtype := dtype_named(base):
-            return (ir.BufferType if self.in_kernel else ir.TensorType)(
-                dtype, tuple(map(self.dim, args))
-            )
-        match dotted(base).rpartition(".")[2], args:
+            shape = tuple(map(self.dim, args))
+            return ir.BufferType(dtype, shape) if self.in_kernel else ir.TensorType(dtype, shape)
+        match last_name(base), args:
             case "tuple", _:
                 return ir.TupleType(self._types(args))
             case "Ref", [content]:
@@ -111,36 +116,31 @@ class TypeReader:
             case "Callable", [ast.List(params), result]:
                 return ir.FuncType(self._types(params), self.type(result))
             case "Ref" | "Callable", _:
-                self.syntax.fail(
-                    node,
-                    "this type has the wrong arguments",
-                    "write `Ref[A]` or `Callable[[A, B], R]`",
-                )
-        return self._data(node, dotted(base).rpartition(".")[2], args)
+                hint = "write `Ref[A]` or `Callable[[A, B], R]`"
+                self.syntax.fail(node, "this type has the wrong arguments", hint)
+        return self._data(node, last_name(base), args)
 
     def _data(self, node: ast.expr, name: str, args: list[ast.expr]) -> ir.Type:
-        arity = self.globals.data_arity(name)
-        if arity is None:
-            spelled = _PYTHON_TYPES.get(name) or _NUMPY_DTYPES.get(name)
-            hint = (
-                f"write `{spelled}`"
-                if spelled
-                else did_you_mean(
-                    name, [*dtypes.ALL, *self.globals.data_names(), "Ref", "Callable", "Any"]
-                )
-            )
+        if (arity := self.globals.data_arity(name)) is None:
             what = f"there is no type `{name}`" if name else "this is not a type"
-            self.syntax.fail(node, what, hint or "a tensor's type is written like `f32[m, 4]`")
+            self.syntax.fail(node, what, self._hint_for(name))
         if arity != len(args):
             hint = f"write `{name}[{', '.join(['f32'] * arity)}]`" if arity else f"write `{name}`"
-            self.syntax.fail(
-                node, f"`{name}` takes {arity} type argument(s), but got {len(args)}", hint
-            )
+            problem = f"`{name}` takes {arity} type argument(s), but got {len(args)}"
+            self.syntax.fail(node, problem, hint)
         return ir.DataType(name, self._types(args))
+
+    def _hint_for(self, unknown: str) -> str:
+        if unknown in _NUMPY_DTYPES:
+            return f"write `{_NUMPY_DTYPES[unknown]}`"
+        if unknown in _PYTHON_TYPES:
+            return f"write {_PYTHON_TYPES[unknown]}"
+        known = [*dtypes.ALL, *self.globals.data_names(), "Ref", "Callable", "Any"]
+        return did_you_mean(unknown, known) or "a tensor's type is written like `f32[m, 4]`"
 
     def dim(self, node: ast.expr) -> ir.Dim:
         node = self._unquoted(node)
-        if (value := whole_number(node)) is not None:
+        if (value := self.syntax.whole_number(node)) is not None:
             return value
         result: ir.Dim | None = None
         match node:
@@ -153,11 +153,8 @@ class TypeReader:
             case ast.Call(ast.Name("min" | "max" as name), [left, right], []):
                 result = dims.OPERATIONS[f"{name}imum"](self.dim(left), self.dim(right))
         if result is None or len(dims.terms(result)) > _LARGEST_DIMENSION:
-            self.syntax.fail(
-                node,
-                "this is not a dimension",
-                "use whole numbers and names, with `+ - * // %`, `min` and `max`",
-            )
+            hint = "use whole numbers and names, with `+ - * // %`, `min` and `max`"
+            self.syntax.fail(node, "this is not a dimension", hint)
         return result
 
     def types(self, node: ast.expr) -> tuple[ir.Type, ...]:
@@ -165,25 +162,21 @@ class TypeReader:
 
 
 def record_keys(syntax: Syntax, node: ast.Dict) -> tuple[str, ...]:
-    keys: list[str] = []
+    keys: dict[str, None] = {}
     for key in node.keys:
-        if not (isinstance(key, ast.Constant) and isinstance(key.value, str)) or key.value in keys:
-            syntax.fail(
-                key or node, "a record's keys are different strings", 'write `{"w": w, "b": b}`'
-            )
-        keys.append(key.value)
+        if key is None or (text := string(key)) is None or text in keys:
+            hint = 'write `{"w": w, "b": b}`'
+            syntax.fail(key or node, "a record's keys are different strings", hint)
+        keys[text] = None
     return tuple(keys)
 
 
 def read_signature(
-    syntax: Syntax,
-    globals: Globals,
-    params: list[tuple[str, ast.expr | None, ast.AST]],
-    in_kernel: bool,
+    syntax: Syntax, globals: Globals, params: list[Parameter], in_kernel: bool
 ) -> tuple[tuple[ir.Var, ...], dict[str, ir.Var]]:
     """A top-level function's parameters, and every name that its signature binds."""
     scope: dict[str, ir.Var] = {}
-    mentions: dict[ir.Var, ast.AST] = {}
+    mentions: dict[ir.Var, ast.AST] = {}  # where each dimension that is no parameter first stands
 
     def dimension(name: str, at: ast.AST) -> ir.Var:
         if name not in scope:
@@ -206,11 +199,8 @@ def read_signature(
                 f"an i64 parameter binds a dimension only if it comes first: move `{name}`"
                 " forward, or drop it"
             )
-            syntax.fail(
-                at,
-                f"the signature binds `{name}` twice",
-                hint if scope[name] in mentions else "rename one",
-            )
+            hint = hint if scope[name] in mentions else "rename one"
+            syntax.fail(at, f"the signature binds `{name}` twice", hint)
         scope[name] = ir.Var(name, type, spans=syntax.spans(at))
         variables.append(scope[name])
     bound = ir.signature_dims(variables)
@@ -224,21 +214,10 @@ def read_signature(
     return tuple(variables), scope
 
 
-def plain_parameters(
-    syntax: Syntax, node: ast.FunctionDef | ast.Lambda
-) -> list[tuple[str, ast.expr | None, ast.AST]]:
+def plain_parameters(syntax: Syntax, node: ast.FunctionDef | ast.Lambda) -> list[Parameter]:
     args = node.args
-    if (
-        args.defaults
-        or args.vararg
-        or args.kwarg
-        or args.kwonlyargs
-        or args.posonlyargs
-        or getattr(node, "type_params", None)
-    ):
-        syntax.fail(
-            node,
-            "a parameter has only a name and a type",
-            "leave out defaults, `*args` and `**kwargs`",
-        )
-    return [(arg.arg, arg.annotation, arg) for arg in args.args]
+    others = (args.defaults, args.vararg, args.kwarg, args.kwonlyargs, args.posonlyargs)
+    if any(others) or getattr(node, "type_params", None):
+        hint = "leave out defaults, `*args` and `**kwargs`"
+        syntax.fail(node, "a parameter has only a name and a type", hint)
+    return [Parameter(arg.arg, arg.annotation, arg) for arg in args.args]

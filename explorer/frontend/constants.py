@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from explorer import dtypes, ir
+from explorer import dtypes, ir, limits
 from explorer.errors import DiagnosticError
-from explorer.frontend.syntax import Syntax, number
+from explorer.frontend.syntax import Syntax, number, string
 
 
 def is_literal_data(node: ast.expr) -> bool:
     if isinstance(node, ast.List | ast.Tuple):
         return all(is_literal_data(item) for item in node.elts)
-    return number(node) is not None or (
-        isinstance(node, ast.Constant) and isinstance(node.value, str)
-    )
+    return number(node) is not None or string(node) is not None
 
 
 def _special(text: str, dtype: str) -> np.ndarray:
@@ -24,9 +22,8 @@ def _special(text: str, dtype: str) -> np.ndarray:
         kind, _, bits = text.partition(":")
         try:
             if bits and kind == "nan":
-                return np.array(int(bits, 16), f"u{dtypes.itemsize(dtype)}").view(
-                    dtypes.NUMPY[dtype]
-                )
+                pattern = np.array(int(bits, 16), f"u{dtypes.itemsize(dtype)}")
+                return pattern.view(dtypes.NUMPY[dtype])
             return dtypes.literal(float(text), dtype)
         except (ValueError, OverflowError):
             pass
@@ -47,16 +44,22 @@ def _element(value: Any, dtype: str) -> np.ndarray:
 
 
 def read_constant(syntax: Syntax, node: ast.expr, dtype: str, at: ast.AST) -> ir.Constant:
-    def data(part: ast.expr) -> Any:
+    if not is_literal_data(node):
+        syntax.fail(node, "a constant holds only literal numbers", "join values with `concatenate`")
+
+    def data(part: ast.expr, rank: int) -> Any:
+        if rank > limits.RANK:
+            hint = "leave out some of the brackets"
+            syntax.fail(node, f"this constant has more axes than the limit of {limits.RANK}", hint)
         if isinstance(part, ast.List | ast.Tuple):
-            return [data(item) for item in part.elts]
+            return [data(item, rank + 1) for item in part.elts]
         try:
             return _element(part.value if isinstance(part, ast.Constant) else number(part), dtype)
         except DiagnosticError as error:
             raise error.locate(syntax.spans(part)) from None
 
     try:
-        array = np.array(data(node), dtypes.NUMPY[dtype])
+        array = np.array(data(node, 0), dtypes.NUMPY[dtype])
     except ValueError:
         syntax.fail(
             node, "the rows of this constant differ in length", "make every row the same length"

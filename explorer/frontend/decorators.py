@@ -49,8 +49,6 @@ def _parse(python_function: Callable[..., Any], as_kernel: bool) -> ir.Module:
     module = parse_source(
         source, ChainMap(enclosing, python_function.__globals__), kernels=as_kernel
     )
-    return (
-        module
-        if module.entry == name
-        else module.updated(ir.with_attr(module[name], "entry", True))
-    )
+    if module.entry != name:  # its name starts with `_`
+        module = module.updated(ir.with_attr(module[name], "entry", True))
+    return module

@@ -2,6 +2,7 @@
 
 import ast
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -11,12 +12,12 @@ import numpy as np
 from explorer import ir, limits
 from explorer.analysis.typing import surface
 from explorer.errors import DiagnosticError, did_you_mean
-from explorer.frontend.annotations import TypeReader, dtype_named
-from explorer.frontend.constants import default_dtype, index_array, is_literal_data, read_constant
+from explorer.frontend.annotations import TypeReader
+from explorer.frontend.calls import WrittenCall, read_builtin, read_operator_call
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, items, number, too_deep
+from explorer.frontend.syntax import Syntax, dotted, is_none, number, string, too_deep
 from explorer.ir.printer.expressions import INFIX
-from explorer.ir.signatures import SIGNATURES, Param, Signature
+from explorer.ir.signatures import SIGNATURES, Signature
 
 
 def _operator_node(symbol: str) -> type:
@@ -41,6 +42,7 @@ _OTHER_SPELLINGS = {
 _INSTEAD = {
     "int": "cast with `i64(x)`",
     "float": "cast with `f32(x)`",
+    "len": "write `len(x)`",
     "round": "write `floor(x + 0.5)`",
     "dot": "write `a @ b`",
     "square": "write `x * x`",
@@ -69,7 +71,9 @@ class Unavailable:
 Scope = dict[str, ir.Var | Unavailable]
 
 
-class ExpressionReader:
+class ExpressionReader(ABC):
+    """`scope` holds the variables that are visible where the reader has got to."""
+
     in_kernel = False
 
     def __init__(self, syntax: Syntax, globals: Globals, scope: Scope) -> None:
@@ -96,9 +100,9 @@ class ExpressionReader:
         return var
 
     def name(self, node: ast.Name) -> ir.Expr:
-        found = self.variable(node.id, node)
+        found: ir.Expr | None = self.variable(node.id, node)
         if found is None and node.id not in self.globals.functions:
-            return self.globals.constant(node.id, self.spans(node)) or self.function_value(node)
+            found = self.globals.constant(node.id, self.spans(node))
         return found or self.function_value(node)
 
     def function_value(self, node: ast.Name | ast.Attribute) -> ir.Expr:
@@ -133,6 +137,7 @@ class ExpressionReader:
     # Expressions
 
     def expr(self, node: ast.expr) -> ir.Expr:
+        """`read`, with a limit on nesting, and a place for any error."""
         self.depth += 1
         try:
             if self.depth > limits.NESTING:
@@ -145,6 +150,10 @@ class ExpressionReader:
 
     def in_order(self, nodes: Iterable[ast.expr]) -> tuple[ir.Expr, ...]:
         return tuple([self.expr(node) for node in nodes])
+
+    def evaluated(self, nodes: Iterable[ast.expr]) -> tuple[ir.Expr, ...]:
+        """Like `in_order`, for values that will be used in another order, or not at all."""
+        return self.in_order(nodes)
 
     def apply(self, name: str, args: Sequence[ir.Expr], at: ast.AST, **attrs: Any) -> ir.Call:
         return ir.Call(ir.Op(name), tuple(args), ir.Attrs(attrs), spans=self.spans(at))
@@ -174,47 +183,48 @@ class ExpressionReader:
                 return self.apply(self.operator(op, node), [self.expr(operand)], node)
             case ast.IfExp(test, then, otherwise):
                 return self.conditional(self.expr(test), then, otherwise, node)
-            case ast.BoolOp(op, [first, *rest]):
-                result = self.expr(first)
-                for operand in rest:
-                    shortcut = ast.copy_location(ast.Constant(isinstance(op, ast.Or)), node)
-                    arms = (shortcut, operand) if isinstance(op, ast.Or) else (operand, shortcut)
-                    result = self.conditional(result, arms[0], arms[1], node)
-                if len(rest) > limits.NESTING:
-                    raise too_deep()
-                return result
+            case ast.BoolOp():
+                return self.short_circuit(node)
             case ast.Subscript(ast.Attribute(whole, "shape"), index) if (
                 type(axis := number(index)) is int
             ):
-                return surface.Member(self.expr(whole), "shape", axis, spans=self.spans(node))
+                return self.member(whole, "shape", node, axis)
             case ast.Attribute(whole, attribute):
                 if (name := self.library_name(node)) is None:
-                    return surface.Member(self.expr(whole), attribute, spans=self.spans(node))
+                    return self.member(whole, attribute, node)
                 if name in _LIBRARY_NUMBERS:
                     return ir.Literal(_LIBRARY_NUMBERS[name], spans=self.spans(node))
                 return self.function_value(node)
             case ast.Constant(str()):
-                self.fail(
-                    node,
-                    "a string is not a value",
-                    "strings stand only in `print`, `assert`, and as a record's keys",
-                )
+                hint = "strings stand only in `print`, `assert`, and as a record's keys"
+                self.fail(node, "a string is not a value", hint)
             case ast.Constant():
-                self.fail(
-                    node,
-                    f"`{ast.unparse(node)}` is not a value",
-                    "for a value that may be missing, use `Nothing()` and `Some(x)`",
-                )
+                hint = "for a value that may be missing, use `Nothing()` and `Some(x)`"
+                self.fail(node, f"`{ast.unparse(node)}` is not a value", hint)
         self.syntax.unsupported(node)
 
+    @abstractmethod
     def conditional(
         self, test: ir.Expr, then: ast.expr, otherwise: ast.expr, at: ast.AST
     ) -> ir.Expr:
-        raise NotImplementedError
+        """`then if test else otherwise`, which evaluates only one side."""
 
+    @abstractmethod
     def shared(self, node: ast.expr) -> ast.expr:
         """An expression that gives `node`'s value each time, while `node` runs only once."""
-        raise NotImplementedError
+
+    def short_circuit(self, node: ast.BoolOp) -> ir.Expr:
+        """`a or b` is `True if a else b`, and `a and b` is `b if a else False`."""
+        first, *rest = node.values
+        if len(rest) > limits.NESTING:
+            raise too_deep()
+        is_or = isinstance(node.op, ast.Or)
+        decided = ast.copy_location(ast.Constant(is_or), node)
+        result = self.expr(first)
+        for operand in rest:
+            then, otherwise = (decided, operand) if is_or else (operand, decided)
+            result = self.conditional(result, then, otherwise, node)
+        return result
 
     def chained_comparison(self, node: ast.Compare) -> ir.Expr:
         """`a < b < c` is `a < b and b < c`."""
@@ -223,177 +233,91 @@ class ExpressionReader:
         rest = ast.copy_location(ast.Compare(middle, node.ops[1:], node.comparators[1:]), node)
         return self.conditional(first, rest, ast.copy_location(ast.Constant(False), node), node)
 
+    def member(self, whole: ast.expr, name: str, at: ast.AST, index: int | None = None) -> ir.Expr:
+        """`whole.name`. Of `f(x).shape` only the type is used, but the call must still be made."""
+        (value,) = self.in_order([whole]) if name in ("value", "T") else self.evaluated([whole])
+        return surface.Member(value, name, index, spans=self.spans(at))
+
     # Calls
 
     def call(self, node: ast.Call) -> ir.Expr:
-        function, args = node.func, list(node.args)
-        keywords = {keyword.arg or "**": keyword.value for keyword in node.keywords}
-        name = function.id if isinstance(function, ast.Name) else self.library_name(function)
+        """A name means a variable if there is one, or else a function, or else an operator."""
+        function, args, keywords = node.func, node.args, self.keywords(node)
         if isinstance(function, ast.Name):
-            if function.id in self.scope:
+            if (name := function.id) in self.scope:
                 return self.call_value(node)
-            if (defined := self.call_defined(function.id, node, keywords)) is not None:
+            if (defined := self.call_defined(WrittenCall(name, args, keywords, node))) is not None:
                 return defined
-        elif name is None:
-            if not isinstance(function, ast.Attribute) or function.attr == "value":
-                return self.call_value(node)
-            name, args = function.attr, [function.value, *args]
-            if name in ("reshape", "transpose") and len(args) > 2:
-                args = [args[0], ast.copy_location(ast.Tuple(args[1:], ast.Load()), node)]
-        if (special := self.call_special(str(name), function, args, keywords, node)) is not None:
-            return special
-        name = _OTHER_SPELLINGS.get(str(name), name)
-        if name not in SIGNATURES:
-            self.unknown(function, dotted(function) if self.library_name(function) else str(name))
-        return self.operator_call(SIGNATURES[name], args, keywords, node)
+        elif in_library := self.library_name(function):
+            name = in_library
+        elif isinstance(function, ast.Attribute) and function.attr != "value":  # a method
+            name = function.attr
+            if name in ("reshape", "transpose") and len(args) > 1:  # `x.reshape(2, 3)`
+                args = [ast.copy_location(ast.Tuple(args, ast.Load()), node)]
+            args = [function.value, *args]
+        else:
+            return self.call_value(node)
+        call = WrittenCall(name, args, keywords, node)
+        if (builtin := read_builtin(self, call)) is not None:
+            return builtin
+        if (signature := SIGNATURES.get(_OTHER_SPELLINGS.get(name, name))) is None:
+            self.unknown(function, dotted(function) if self.library_name(function) else name)
+        return self.call_operator(signature, call)
 
+    def keywords(self, node: ast.Call) -> dict[str, ast.expr]:
+        keywords: dict[str, ast.expr] = {}
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                self.fail(keyword, "`**` unpacking is not part of the language", "write them out")
+            if keyword.arg in keywords:
+                self.fail(keyword, f"`{keyword.arg}` is given twice", "leave one out")
+            keywords[keyword.arg] = keyword.value
+        return keywords
+
+    def arguments(self, nodes: Sequence[ast.expr]) -> Sequence[ir.Expr]:
+        """Keywords may be written in any order. They are evaluated in that order."""
+        as_written = sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
+        if as_written == list(nodes):
+            return self.in_order(nodes)
+        values = dict(zip(as_written, self.evaluated(as_written), strict=True))
+        return [values[node] for node in nodes]
+
+    @abstractmethod
     def call_value(self, node: ast.Call) -> ir.Expr:
-        self.fail(node.func, "a kernel can only call operators and other kernels")
+        """A call of a variable, or of any other expression."""
 
-    def call_defined(
-        self, name: str, node: ast.Call, keywords: dict[str, ast.expr]
-    ) -> ir.Expr | None:
-        """A call of a top-level function. Keywords are put into the order of its parameters."""
-        if (target := self.globals.function(name)) is None:
+    def call_defined(self, call: WrittenCall) -> ir.Expr | None:
+        """A call of a top-level function, if there is one of this name."""
+        if (target := self.globals.function(call.name)) is None:
             return None
-        rest = self.globals.functions[target][len(node.args) :]
-        if keywords and set(keywords) != set(rest):
-            hint = f"its parameters: {', '.join(self.globals.functions[target])}"
-            self.fail(node, f"these keywords do not fit `{name}`", hint)
-        args = self.in_order([*node.args, *(keywords[param] for param in rest if keywords)])
-        return ir.Call(
-            ir.GlobalVar(target, spans=self.spans(node.func)), args, spans=self.spans(node)
-        )
+        params = self.globals.parameters(target)
+        by_keyword = params[len(call.args) :] if call.keywords else []
+        if set(call.keywords) != set(by_keyword):
+            hint = f"its parameters: {', '.join(params)}"
+            self.fail(call.node, f"these keywords do not fit `{call.name}`", hint)
+        args = self.arguments([*call.args, *(call.keywords[param] for param in by_keyword)])
+        callee = ir.GlobalVar(target, spans=self.spans(call.node.func))
+        return ir.Call(callee, tuple(args), spans=self.spans(call.node))
 
-    def call_special(
-        self,
-        name: str,
-        function: ast.expr,
-        args: list[ast.expr],
-        keywords: dict[str, ast.expr],
-        node: ast.Call,
-    ) -> ir.Expr | None:
-        """Casts, constants, and the Python builtins that are not quite operators."""
-        dtype = dtype_named(function)
-        match name, args:
-            case _, [value] if dtype and not keywords:
-                if is_literal_data(value):
-                    return read_constant(self.syntax, value, dtype, node)
-                if isinstance(value, ast.List):
-                    self.fail(
-                        value,
-                        "a constant holds only literal numbers",
-                        "join values with `concatenate`",
-                    )
-                return self.apply("cast", [self.expr(value)], node, dtype=dtype)
-            case _ if dtype:
-                self.fail(
-                    node,
-                    f"`{dtype}(...)` takes one value",
-                    f"write `{dtype}([1, 2])` for a constant, or `{dtype}[2, 3]` for a type",
-                )
-            case "array" | "asarray", [value] if is_literal_data(value) and set(keywords) <= {
-                "dtype"
-            }:
-                dtype = self.dtype(keywords["dtype"]) if keywords else default_dtype(value)
-                return read_constant(self.syntax, value, dtype, node)
-            case "float", [ast.Constant(str()) as text]:
-                return ir.Literal(
-                    float(read_constant(self.syntax, text, "f64", node).value),
-                    spans=self.spans(node),
-                )
-            case "len", [value]:
-                return surface.Member(self.expr(value), "len", spans=self.spans(node))
-            case "max" | "min", [first, second] if (
-                not keywords
-                and not isinstance(second, ast.Tuple | ast.List)
-                and not _is_none(second)
-            ):
-                value_, axis = self.in_order([first, second])
-                return self.apply(name, [value_], node, axis=axis)
-            case "print", _ if not keywords:
-                texts = [
-                    arg.value
-                    if isinstance(arg, ast.Constant) and isinstance(arg.value, str)
-                    else None
-                    for arg in args
-                ]
-                values = self.in_order(
-                    arg for arg, text in zip(args, texts, strict=True) if text is None
-                )
-                return self.apply(
-                    "print", values, node, format=tuple(texts) if len(values) < len(args) else None
-                )
-        return None
+    def call_operator(self, signature: Signature, call: WrittenCall) -> ir.Expr:
+        return read_operator_call(self, signature, call)
 
-    def operator_call(
-        self,
-        signature: Signature,
-        args: list[ast.expr],
-        keywords: dict[str, ast.expr],
-        node: ast.Call,
-    ) -> ir.Expr:
-        bound = signature.bind(args, keywords)
-        operands: list[ast.expr] = []
-        attrs: dict[str, Any] = {}
-        spread = False
-        for param in signature.params:
-            if (written := bound.get(param.name)) is None:
-                continue
-            if isinstance(written, list):
-                operands += written
-            elif param.is_attribute:
-                attrs[param.name] = self.attribute(param, written)
-            elif param.kind == "group":
-                operands += items(written)
-                # `concatenate(parts)`, where the brackets are in the value of `parts`.
-                spread = param is signature.params[0] and not isinstance(
-                    written, ast.Tuple | ast.List
-                )
-            elif _is_none(written):
-                hint = "use `minimum` or `maximum`" if signature.name == "clip" else None
-                self.fail(written, f"`{signature.name}` needs a value for `{param.name}`", hint)
-            else:
-                operands.append(index_array(written) if param.name == "indices" else written)
-        values = self.in_order([self.shared(operands[0])] if spread else operands)
-        return self.apply(
-            signature.name, [surface.Spread(values[0])] if spread else values, node, **attrs
-        )
-
-    def dtype(self, node: ast.expr) -> str:
-        if (dtype := dtype_named(node)) is None:
-            self.fail(
-                node,
-                "this is not a dtype",
-                _INSTEAD.get(dotted(node)) or "write one such as `f32` or `i64`",
-            )
-        return dtype
-
-    def attribute(self, param: Param, node: ast.expr) -> Any:
-        match param.kind:
-            case "dtype":
-                return None if _is_none(node) and param.default is None else self.dtype(node)
-            case "type":
-                return self.types.type(node)
-            case "types":
-                return self.types.types(node)
-        return self.setting(node)
+    def loop_bound(self, node: ast.expr) -> ir.Expr:
+        """In `range(10**6)` the bound is one literal."""
+        size = self.syntax.whole_number(node)
+        return self.expr(node) if size is None else ir.Literal(size, spans=self.spans(node))
 
     def setting(self, node: ast.expr) -> Any:
         """A compile-time value. One that needs types is left as an expression."""
         if isinstance(node, ast.Tuple | ast.List):
             return tuple([self.setting(item) for item in node.elts])
-        if isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, str)):
-            return node.value
+        if is_none(node) or string(node) is not None:
+            return string(node)
+        if (size := self.syntax.whole_number(node)) is not None:
+            return size
         if isinstance(node, ast.Name) and node.id not in self.scope:
-            value = self.globals.namespace.get(node.id)
-            if isinstance(value, tuple) and all(
-                isinstance(item, int | np.integer) for item in value
-            ):
-                return tuple(map(int, value))
+            shape = self.globals.namespace.get(node.id)
+            if isinstance(shape, tuple) and all(isinstance(n, int | np.integer) for n in shape):
+                return tuple(map(int, shape))
         value = self.expr(node)
         return value.value if isinstance(value, ir.Literal) else value
-
-
-def _is_none(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and node.value is None

@@ -1,17 +1,22 @@
 """Reading a graph function's expressions and patterns."""
 
 import ast
+from abc import abstractmethod
 from collections.abc import Iterable
+from string import ascii_lowercase
+from types import EllipsisType
 
-from explorer import ir
+from explorer import ir, ops
 from explorer.analysis.typing import surface
 from explorer.frontend.annotations import record_keys
+from explorer.frontend.calls import WrittenCall
 from explorer.frontend.constants import index_array
 from explorer.frontend.expressions import ExpressionReader, Scope
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, number
-from explorer.ir.signatures import REQUIRED, SIGNATURES
+from explorer.frontend.syntax import Syntax, dotted, last_name, number
+from explorer.ir.signatures import REQUIRED, SIGNATURES, Signature
 from explorer.ir.types import readable_dims
+from explorer.ops import Effect
 
 
 class GraphExpressionReader(ExpressionReader):
@@ -21,7 +26,7 @@ class GraphExpressionReader(ExpressionReader):
         super().__init__(syntax, globals, scope)
         self.items: list[ir.Binding | ir.Dataflow] = []
         self.outputs: set[ast.AST] | None = None  # in a dataflow block, the targets that outlive it
-        self.new_dims: dict[ir.Expr, tuple[ir.Var, ...]] = {}
+        self.new_dims: dict[ir.Expr, tuple[ir.Var, ...]] = {}  # of casts that await a binding
 
     def new_var(self, name: str, at: ast.AST, type: ir.Type | None = None) -> ir.Var:
         local = self.outputs is not None and at not in self.outputs
@@ -45,10 +50,19 @@ class GraphExpressionReader(ExpressionReader):
                 self.items.insert(mark, self.items.pop())
         return tuple(values)
 
+    def evaluated(self, nodes: Iterable[ast.expr]) -> tuple[ir.Expr, ...]:
+        """If any of them may have an effect, each is bound to a variable here and now."""
+        nodes = list(nodes)
+        values = self.in_order(nodes)
+        if not any(map(_has_effect, ir.post_order(values))):
+            return values
+        pairs = zip(nodes, values, strict=True)
+        return tuple(v if ir.is_atom(v) else self.bind("", v, node) for node, v in pairs)
+
     def shared(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Name) or number(node) is not None:
             return node
-        name = f"<{id(node)}>"
+        name = f"<{id(node)}>"  # one that no text can spell
         self.scope[name] = self.bind("", self.expr(node), node)
         return ast.copy_location(ast.Name(name, ast.Load()), node)
 
@@ -63,67 +77,57 @@ class GraphExpressionReader(ExpressionReader):
     def conditional(
         self, test: ir.Expr, then: ast.expr, otherwise: ast.expr, at: ast.AST
     ) -> ir.Expr:
-        return ir.If(
-            test,
-            self.expression_block(then),
-            self.expression_block(otherwise),
-            spans=self.spans(at),
-        )
+        yes, no = self.expression_block(then), self.expression_block(otherwise)
+        return ir.If(test, yes, no, spans=self.spans(at))
 
+    @abstractmethod
     def local_function(self, node: ast.FunctionDef | ast.Lambda) -> ir.Function:
-        raise NotImplementedError
+        """A function inside this one. It has statements, so the next layer reads it."""
 
     def read(self, node: ast.expr) -> ir.Expr:
-        spans = self.spans(node)
         match node:
             case ast.Tuple(parts) | ast.List(parts):
-                return ir.Tuple(
-                    self.in_order(parts),
-                    "list" if isinstance(node, ast.List) else "tuple",
-                    spans=spans,
-                )
+                spelling = "list" if isinstance(node, ast.List) else "tuple"
+                return ir.Tuple(self.in_order(parts), spelling, spans=self.spans(node))
             case ast.Dict(_, parts):
                 keys = record_keys(self.syntax, node)
-                return ir.Tuple(self.in_order(parts), "record", keys, spans=spans)
+                return ir.Tuple(self.in_order(parts), "record", keys, spans=self.spans(node))
             case ast.Lambda():
                 return self.bind("fn", self.local_function(node), node)
             case ast.Subscript(ast.Attribute(_, "shape"), index) if type(number(index)) is int:
-                pass
-            case ast.Subscript(whole, index):
-                parts = index.elts if isinstance(index, ast.Tuple) else [index]
-                computed = [part for part in parts if self.plain_item(part) is NotImplemented]
-                value, *indices = self.in_order([whole, *map(index_array, computed)])
-                found = dict(zip(computed, indices, strict=True))
-                items = [found[part] if part in found else self.item(part) for part in parts]
-                return surface.Subscript(value, tuple(items), spans=spans)
+                return super().read(node)
+            case ast.Subscript():
+                return self.subscript(node)
             case ast.Call():
                 value = self.call(node)
                 # The dimensions that a cast binds need a binding to stand on.
                 return self.bind("", value, node) if value in self.new_dims else value
         return super().read(node)
 
-    def plain_item(self, node: ast.expr) -> object:
-        if isinstance(node, ast.Constant) and not isinstance(node.value, int | float):
-            return (
-                node.value
-                if isinstance(node.value, str | None) or node.value is ...
-                else NotImplemented
-            )
-        return (
-            None
-            if isinstance(node, ast.Slice) or self.library_name(node) == "newaxis"
-            else NotImplemented
-        )
+    def subscript(self, node: ast.Subscript) -> ir.Expr:
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        computed = [part for part in parts if not self.is_fixed_item(part)]
+        # A tensor is indexed from its last axis to its first, which is not the order of the text.
+        read = self.evaluated if len(computed) > 1 else self.in_order
+        value, *indices = read([node.value, *map(index_array, computed)])
+        found = dict(zip(computed, indices, strict=True))
+        items = [found[part] if part in found else self.fixed_item(part) for part in parts]
+        return surface.Subscript(value, tuple(items), spans=self.spans(node))
 
-    def item(self, node: ast.expr) -> surface.Item:
-        if isinstance(node, ast.Slice):
-            return surface.Slice(
-                *(
-                    self.setting(part) if part else None
-                    for part in (node.lower, node.upper, node.step)
-                )
-            )
-        return self.plain_item(node)  # type: ignore[return-value]
+    def is_fixed_item(self, node: ast.expr) -> bool:
+        """Is this part of a subscript a slice, a key, `...` or a new axis, rather than a value?"""
+        if isinstance(node, ast.Constant):
+            return isinstance(node.value, str | EllipsisType | None)
+        return isinstance(node, ast.Slice) or self.library_name(node) == "newaxis"
+
+    def fixed_item(self, node: ast.expr) -> surface.Item:
+        match node:
+            case ast.Slice(start, stop, step):
+                bounds = (self.setting(part) if part else None for part in (start, stop, step))
+                return surface.Slice(*bounds)
+            case ast.Constant(str() | EllipsisType() as item):
+                return item
+        return None
 
     def function_value(self, node: ast.Name | ast.Attribute) -> ir.Expr:
         """An operator or a constructor is wrapped in a function, so that `map(relu, xs)` works."""
@@ -141,45 +145,35 @@ class GraphExpressionReader(ExpressionReader):
             callee, count = ir.Op(name), sum(p.kind == "operand" for p in SIGNATURES[name].params)
         else:
             self.unknown(node, dotted(node))
-        params = tuple(
-            ir.Var(letter, spans=spans)
-            for letter, _ in zip("abcdefgh" * count, range(count), strict=False)
-        )
+        params = tuple(ir.Var(ascii_lowercase[i % 26], spans=spans) for i in range(count))
         body = ir.Block((), ir.Call(callee, params, spans=spans), spans=spans)
         return self.bind(f"{name.lower()}_fn", ir.Function(params, body, spans=spans), node)
 
     def call_value(self, node: ast.Call) -> ir.Expr:
         if node.keywords:
-            self.fail(
-                node.keywords[0],
-                "a local function takes no keywords",
-                "pass the arguments in order",
-            )
+            hint = "pass the arguments in order"
+            self.fail(node.keywords[0], "a local function takes no keywords", hint)
         callee, *args = self.in_order([node.func, *node.args])
         return ir.Call(callee, tuple(args), spans=self.spans(node))
 
-    def call_defined(
-        self, name: str, node: ast.Call, keywords: dict[str, ast.expr]
-    ) -> ir.Expr | None:
-        if name in self.globals.functions or self.globals.constructor_arity(name) is None:
-            return super().call_defined(name, node, keywords)
-        if keywords:
-            self.fail(node, "a constructor's fields have no names", "pass them in order")
-        return ir.Call(ir.Constructor(name), self.in_order(node.args), spans=self.spans(node))
+    def call_defined(self, call: WrittenCall) -> ir.Expr | None:
+        if call.name in self.globals.functions or self.globals.constructor_arity(call.name) is None:
+            return super().call_defined(call)
+        if call.keywords:
+            self.fail(call.node, "a constructor's fields have no names", "pass them in order")
+        fields = self.in_order(call.args)
+        return ir.Call(ir.Constructor(call.name), fields, spans=self.spans(call.node))
 
-    def call_special(
-        self,
-        name: str,
-        function: ast.expr,
-        args: list[ast.expr],
-        keywords: dict[str, ast.expr],
-        node: ast.Call,
-    ) -> ir.Expr | None:
-        if name != "match_cast":
-            return super().call_special(name, function, args, keywords, node)
-        written = SIGNATURES[name].bind(args, keywords)
+    def call_operator(self, signature: Signature, call: WrittenCall) -> ir.Expr:
+        if signature.name != "match_cast":
+            return super().call_operator(signature, call)
+        written = signature.bind(call.args, call.keywords)
         value, target = written["value"], written["type"]
         assert not isinstance(value, list) and not isinstance(target, list)
+        return self.match_cast(value, target, call.node)
+
+    def match_cast(self, value: ast.expr, target: ast.expr, at: ast.Call) -> ir.Expr:
+        """The one operator that binds names: the dimensions of its type that are new."""
         operand = self.expr(value)
         packed = ir.op_name(operand) in ("call_packed", "call_pure_packed")
         if packed and isinstance(operand, ir.Call) and "returns" not in operand.attrs:
@@ -188,12 +182,9 @@ class GraphExpressionReader(ExpressionReader):
         readable = {ir.dims.as_var(dim) for dim, _, _ in readable_dims(type)}
         for dim in dims:
             if dim not in readable:
-                self.fail(
-                    target,
-                    f"the value's shape does not give `{dim.name}`",
-                    "a new dimension must stand alone",
-                )
-        call = self.apply(name, [operand], node, type=type)
+                hint = "a new dimension must stand alone"
+                self.fail(target, f"the value's shape does not give `{dim.name}`", hint)
+        call = self.apply("match_cast", [operand], at, type=type)
         if dims:
             self.new_dims[call] = dims
         return call
@@ -219,19 +210,13 @@ class GraphExpressionReader(ExpressionReader):
             case ast.MatchAs(None, None):
                 return ir.WildcardPattern(spans=spans)
             case ast.MatchAs(None, str(name)):
-                if (
-                    name[0].isupper()
-                    and (count := self.globals.constructor_arity(name)) is not None
-                ):
-                    self.fail(
-                        node,
-                        f"`{name}` alone would match anything",
-                        f"write `{name}({', '.join('_' * count)})`",
-                    )
+                count = self.globals.constructor_arity(name) if name[0].isupper() else None
+                if count is not None:
+                    hint = f"write `{name}({', '.join('_' * count)})`"
+                    self.fail(node, f"`{name}` alone would match anything", hint)
                 if name in bound:
-                    self.fail(
-                        node, f"the pattern binds `{name}` twice", "use two names, and compare them"
-                    )
+                    hint = "use two names, and compare them"
+                    self.fail(node, f"the pattern binds `{name}` twice", hint)
                 bound[name] = ir.Var(name, spans=spans)
                 return ir.VarPattern(bound[name], spans=spans)
             case ast.MatchSingleton(bool(truth)):
@@ -239,19 +224,25 @@ class GraphExpressionReader(ExpressionReader):
             case ast.MatchValue(written) if (value := number(written)) is not None:
                 return ir.LiteralPattern(ir.Literal(value, spans=spans), spans=spans)
             case ast.MatchSequence(parts):
-                return ir.TuplePattern(
-                    tuple([self.pattern(part, bound) for part in parts]), spans=spans
-                )
+                fields = tuple([self.pattern(part, bound) for part in parts])
+                return ir.TuplePattern(fields, spans=spans)
             case ast.MatchClass(constructor, parts, []):
-                name = dotted(constructor).rpartition(".")[2]
-                self.globals.constructor_arity(name)
-                return ir.ConstructorPattern(
-                    name, tuple([self.pattern(part, bound) for part in parts]), spans=spans
-                )
+                name = last_name(constructor)
+                self.globals.constructor_arity(name)  # links it in; the type checker counts fields
+                fields = tuple([self.pattern(part, bound) for part in parts])
+                return ir.ConstructorPattern(name, fields, spans=spans)
             case ast.MatchOr() | ast.MatchMapping() | ast.MatchStar():
                 self.syntax.unsupported(node)
-        self.fail(
-            node,
-            "this pattern is not part of the language",
-            "use constructors, tuples, numbers, names and `_`",
-        )
+        hint = "use constructors, tuples, numbers, names and `_`"
+        self.fail(node, "this pattern is not part of the language", hint)
+
+
+def _has_effect(node: ir.Node) -> bool:
+    """Could it matter when this node runs, or whether? With no types yet, any function may."""
+    match node:
+        case ir.Call(ir.Op(name)):
+            is_check = name in ("assert_true", "match_cast")
+            return is_check or ops.operator(name).effect not in (Effect.NONE, Effect.FAILS)
+        case ir.Call(callee):
+            return not isinstance(callee, ir.Constructor)
+    return isinstance(node, surface.Member) and node.name == "value"

@@ -1,22 +1,27 @@
 """Reading a graph function's straight-line statements. Each assignment makes a new variable."""
 
 import ast
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import getitem
 
 from explorer import ir, limits
 from explorer.analysis.typing import surface
 from explorer.errors import DiagnosticError
 from explorer.frontend.annotations import plain_parameters
-from explorer.frontend.decorations import is_kernel, read_attrs
 from explorer.frontend.expressions import Scope, Unavailable
-from explorer.frontend.flow import Flow, Loop, assigned
+from explorer.frontend.function_attrs import is_kernel, read_attrs
 from explorer.frontend.graph_expressions import GraphExpressionReader
 from explorer.frontend.linking import Globals
+from explorer.frontend.statement_flow import Compound, Flow, Jump, assigned, assignments
 from explorer.frontend.syntax import Syntax, dotted, is_docstring, too_deep
 
 # What a block gives when control runs off its end, or jumps.
 End = Callable[[], ir.Expr]
+# The statements after this one in its block. Few statements ask, so few copy them.
+Rest = Callable[[], Sequence[ast.stmt]]
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Frame:
     """What belongs to one `def`, and not to the functions inside it."""
 
     flow: Flow
-    inherited: frozenset[ir.Var | Unavailable] = frozenset()
+    inherited: frozenset[ir.Var | Unavailable] = frozenset()  # from the functions around it
     on_continue: End | None = None
     on_break: End | None = None
 
@@ -33,8 +38,8 @@ class StatementReader(GraphExpressionReader):
     def __init__(self, syntax: Syntax, globals: Globals, scope: Scope, flow: Flow) -> None:
         super().__init__(syntax, globals, scope)
         self.frame = Frame(flow)
-        self.captured: set[ir.Var] = set()
-        self.declared: dict[str, ir.Type] = {}
+        self.captured: set[ir.Var] = set()  # the variables that some local function uses
+        self.declared: dict[str, ir.Type] = {}  # by `x: T`, with no value
 
     def variable(self, name: str, at: ast.AST) -> ir.Var | None:
         var = super().variable(name, at)
@@ -67,8 +72,9 @@ class StatementReader(GraphExpressionReader):
             raise too_deep(self.spans(at))
         result = None
         for position, at in enumerate(body):
+            rest = partial(getitem, body, slice(position + 1, None))
             try:
-                if (result := self.statement(at, body, position + 1, end)) is not None:
+                if (result := self.statement(at, rest, end)) is not None:
                     break
             except DiagnosticError as error:
                 raise error.locate(self.spans(at)) from None
@@ -78,18 +84,22 @@ class StatementReader(GraphExpressionReader):
         self.items, self.scope, self.outputs = outer
         return block
 
-    def statement(
-        self, node: ast.stmt, body: Sequence[ast.stmt], next: int, end: End
-    ) -> ir.Expr | None:
-        """Read one statement. If it ends the block, give the block's result."""
-        raise NotImplementedError
+    @abstractmethod
+    def statement(self, node: ast.stmt, rest: Rest, end: End) -> ir.Expr | None:
+        """Read one statement. If it ends the block, or takes in the rest, give the result."""
 
     def simple_statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Tuple(values)) if len(
-                targets
-            ) == len(values):
-                for target, value in zip(targets, self.in_order(values), strict=True):
+            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Tuple(sources)):
+                for starred in (n for n in (*targets, *sources) if isinstance(n, ast.Starred)):
+                    self.syntax.unsupported(starred)
+                if len(targets) != len(sources):
+                    problem = f"{len(sources)} values cannot go into {len(targets)} names"
+                    self.fail(node, problem, "write one name for each value")
+                # In `r.value, s.value = s.value, r.value`, both are read before one is written.
+                only_names = all(isinstance(target, ast.Name) for target in targets)
+                values = self.in_order(sources) if only_names else self.evaluated(sources)
+                for target, value in zip(targets, values, strict=True):
                     self.assign(target, value)
             case ast.Assign([target], written):
                 self.assign(target, self.whole_value(written))
@@ -104,29 +114,18 @@ class StatementReader(GraphExpressionReader):
                 self.assign(target, value, self.types.type(annotation))
             case ast.AugAssign(target, op, written):
                 if isinstance(target, ast.Attribute):
-                    target = ast.copy_location(
-                        ast.Attribute(self.shared(target.value), target.attr), target
-                    )
-                self.assign(
-                    target,
-                    self.apply(self.operator(op, node), self.in_order([target, written]), node),
-                )
+                    cell = self.shared(target.value)
+                    target = ast.copy_location(ast.Attribute(cell, target.attr), target)
+                operands = self.in_order([target, written])
+                self.assign(target, self.apply(self.operator(op, node), operands, node))
             case ast.FunctionDef(name):
                 self.define(name, var := self.new_var(name, node), node)
-                self.items.append(
-                    ir.Binding(var, self.local_function(node), spans=self.spans(node))
-                )
-            case ast.Assert(test, None | ast.Constant(str())):
-                message = node.msg.value if isinstance(node.msg, ast.Constant) else ""
-                self.bind(
-                    "_", self.apply("assert_true", [self.expr(test)], node, message=message), node
-                )
-            case ast.Assert(_, ast.expr() as message):
-                self.fail(
-                    message,
-                    "an assertion's message is a plain string",
-                    'write `assert n > 0, "n must be positive"`',
-                )
+                function = self.local_function(node)
+                self.items.append(ir.Binding(var, function, spans=self.spans(node)))
+            case ast.Assert(test):
+                message = self.syntax.message(node)
+                check = self.apply("assert_true", [self.expr(test)], node, message=message)
+                self.bind("_", check, node)
             case ast.Expr(written) if not is_docstring(node):
                 self.bind("_", self.whole_value(written), node)
             case ast.Expr() | ast.Pass():
@@ -148,15 +147,13 @@ class StatementReader(GraphExpressionReader):
     def assign(self, target: ast.expr, value: ir.Expr, type: ir.Type | None = None) -> None:
         match target:
             case ast.Name(name):
-                self.define(
-                    name, self.bind(name, value, target, type or self.declared.get(name)), target
-                )
+                var = self.bind(name, value, target, type or self.declared.get(name))
+                self.define(name, var, target)
             case ast.Tuple(parts) | ast.List(parts):
                 whole = value if isinstance(value, ir.Var) else self.bind("", value, target)
                 for index, part in enumerate(parts):
-                    self.assign(
-                        part, surface.Unpack(whole, index, len(parts), spans=self.spans(target))
-                    )
+                    field = surface.Unpack(whole, index, len(parts), spans=self.spans(target))
+                    self.assign(part, field)
             case ast.Attribute(cell, "value"):
                 value = value if isinstance(cell, ast.Name) else self.bind("", value, target)
                 self.bind("_", self.apply("ref_write", [self.expr(cell), value], target), target)
@@ -177,35 +174,19 @@ class StatementReader(GraphExpressionReader):
             ):
                 outputs = {dotted(name): name for name in listed}
             case _:
-                self.fail(
-                    last, "a dataflow block ends by naming its outputs", "end it with `output(y)`"
-                )
+                hint = "end it with `output(y)`"
+                self.fail(last, "a dataflow block ends by naming its outputs", hint)
         # Only the last assignment of an output's name outlives the block.
         targets: dict[str, ast.AST] = {}
         for statement in body:
-            if isinstance(
-                statement,
-                ast.If | ast.Match | Loop | ast.With | ast.Return | ast.Break | ast.Continue,
-            ):
-                self.fail(
-                    statement,
-                    "a dataflow block has no control flow",
-                    "end the block before this line",
-                )
-            for part in (
-                [statement] if isinstance(statement, ast.FunctionDef) else ast.walk(statement)
-            ):
-                if isinstance(part, ast.FunctionDef) or (
-                    isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
-                ):
-                    targets[part.name if isinstance(part, ast.FunctionDef) else part.id] = part
+            if isinstance(statement, Compound | Jump):
+                hint = "end the block before this line"
+                self.fail(statement, "a dataflow block has no control flow", hint)
+            targets.update(assignments([statement]))
         for name, at in outputs.items():
             if name not in targets:
-                self.fail(
-                    at,
-                    f"`{name}` is not assigned in this block",
-                    "list only what the block computes",
-                )
+                hint = "list only what the block computes"
+                self.fail(at, f"`{name}` is not assigned in this block", hint)
         outer, self.items, self.outputs = self.items, [], {targets[name] for name in outputs}
         for statement in body:
             self.simple_statement(statement)
@@ -218,15 +199,14 @@ class StatementReader(GraphExpressionReader):
             )
 
     def local_function(self, node: ast.FunctionDef | ast.Lambda) -> ir.Function:
-        body: list[ast.stmt] = (
-            node.body
-            if isinstance(node.body, list)
-            else [ast.copy_location(ast.Return(node.body), node.body)]
-        )
-        if isinstance(node, ast.FunctionDef) and is_kernel(node):
-            self.fail(
-                node, "a kernel cannot be defined inside a function", "move it to the top level"
-            )
+        body: list[ast.stmt]
+        if isinstance(node, ast.Lambda):
+            body, returns = [ast.copy_location(ast.Return(node.body), node.body)], None
+        elif is_kernel(node):
+            hint = "move it to the top level"
+            self.fail(node, "a kernel cannot be defined inside a function", hint)
+        else:
+            body, returns = node.body, node.returns
         outer = self.frame, self.scope, self.declared
         self.frame = Frame(Flow(body), frozenset(self.scope.values()))
         self.scope, self.declared = dict(self.scope), {}
@@ -234,16 +214,10 @@ class StatementReader(GraphExpressionReader):
         for name, annotation, at in plain_parameters(self.syntax, node):
             if name != "_" and any(param.name == name for param in params):
                 self.fail(at, f"the signature binds `{name}` twice", "rename one")
-            params.append(
-                ir.Var(
-                    name,
-                    self.type_binding_dims(annotation)[0] if annotation else None,
-                    spans=self.spans(at),
-                )
-            )
+            type, _ = self.type_binding_dims(annotation) if annotation else (None, ())
+            params.append(ir.Var(name, type, spans=self.spans(at)))
             self.scope[name] = params[-1]
-        is_def = isinstance(node, ast.FunctionDef)
-        result = self.types.type(node.returns) if is_def and node.returns else None  # type: ignore[union-attr]
+        result = self.types.type(returns) if returns else None
         for name in assigned(body):
             if self.scope.get(name) in self.frame.inherited:
                 self.scope[name] = Unavailable(

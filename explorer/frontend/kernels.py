@@ -6,21 +6,23 @@ from collections.abc import Sequence
 from explorer import ir, limits
 from explorer.analysis.typing.surface import Unassigned
 from explorer.errors import DiagnosticError
-from explorer.frontend.annotations import plain_parameters, read_signature
-from explorer.frontend.decorations import decorator_name, read_attrs
+from explorer.frontend.annotations import Parameter, plain_parameters, read_signature
 from explorer.frontend.expressions import ExpressionReader, Scope, Unavailable
-from explorer.frontend.flow import Flow, arms, assigned
+from explorer.frontend.function_attrs import decorator_name, read_attrs
 from explorer.frontend.linking import Globals
+from explorer.frontend.statement_flow import Flow, arms, assigned
 from explorer.frontend.syntax import (
+    ZERO_STEP,
     Syntax,
     dotted,
     is_docstring,
     items,
-    number,
+    last_name,
     too_deep,
-    whole_number,
 )
 from explorer.ir.loops import LOOP_KINDS
+
+_ONE_TO_A_LINE = "write one assignment to a line"
 
 
 def read_kernel(syntax: Syntax, globals: Globals, node: ast.FunctionDef) -> ir.Kernel:
@@ -28,19 +30,19 @@ def read_kernel(syntax: Syntax, globals: Globals, node: ast.FunctionDef) -> ir.K
     reader = KernelReader(syntax, globals, dict(scope), Flow(node.body))
     result = reader.types.type(node.returns) if node.returns else ir.UNIT
     body = reader.body(node.body, [param for param in params if ir.is_scalar(param.type)])
-    packed = None
+    attrs, packed = read_attrs(reader, node), _packed_signature(reader, node)
+    return ir.Kernel(params, body, result, attrs, node.name, packed, spans=syntax.spans(node))
+
+
+def _packed_signature(reader: "KernelReader", node: ast.FunctionDef) -> ir.Prototype | None:
+    """`@packed(f32, A=f32[n])`: the result and the parameters that the kernel had before."""
     for decorator in node.decorator_list:
         if decorator_name(decorator) == "packed" and isinstance(decorator, ast.Call):
-            written = [
-                (keyword.arg or "", keyword.value, keyword) for keyword in decorator.keywords
-            ]
-            unpacked, _ = read_signature(syntax, globals, list(written), in_kernel=True)
-            packed = ir.Prototype(
-                unpacked, reader.types.type(decorator.args[0]) if decorator.args else ir.UNIT
-            )
-    return ir.Kernel(
-        params, body, result, read_attrs(reader, node), node.name, packed, spans=syntax.spans(node)
-    )
+            written = [Parameter(each.arg or "", each.value, each) for each in decorator.keywords]
+            params, _ = read_signature(reader.syntax, reader.globals, written, in_kernel=True)
+            result = reader.types.type(decorator.args[0]) if decorator.args else ir.UNIT
+            return ir.Prototype(params, result)
+    return None
 
 
 class KernelReader(ExpressionReader):
@@ -69,8 +71,10 @@ class KernelReader(ExpressionReader):
         return value
 
     def element(self, node: ast.Subscript) -> tuple[ir.Var, tuple[ir.Expr, ...], bool]:
-        flat = isinstance(node.value, ast.Attribute) and node.value.attr == "flat"
-        whole = node.value.value if flat else node.value  # type: ignore[attr-defined]
+        """The buffer, the indices, and whether they are one row-major index."""
+        whole, flat = node.value, False
+        if isinstance(whole, ast.Attribute) and whole.attr == "flat":
+            whole, flat = whole.value, True
         if isinstance(whole, ast.Subscript):
             self.fail(node, "a buffer takes all its indices at once", "write `A[i, j]`")
         if not isinstance(buffer := self.expr(whole), ir.Var):
@@ -86,12 +90,18 @@ class KernelReader(ExpressionReader):
         return ir.Select(test, self.expr(then), self.expr(otherwise), spans=self.spans(at))
 
     def shared(self, node: ast.expr) -> ast.expr:
-        for part in ir.post_order(self.expr(node)):
-            if isinstance(part, ir.GlobalVar) or part == ir.Op("call_extern"):
-                self.fail(
-                    node, "this call would be made twice", "assign its result to a variable first"
-                )
+        """An expression cannot declare a variable, so `node` is repeated where that is harmless."""
+        parts = ir.post_order(self.expr(node))
+        hint = "assign its result to a variable first"
+        if any(map(_is_callee, parts)):
+            self.fail(node, "this call would be made twice", hint)
+        if any(isinstance(part, ast.Compare) and part.ops[1:] for part in ast.walk(node)):
+            self.fail(node, "this chain of comparisons would be computed twice", hint)
         return node
+
+    def call_value(self, node: ast.Call) -> ir.Expr:
+        hint = "call it by its name, which no variable may hide"
+        self.fail(node.func, "a kernel can only call operators and other kernels", hint)
 
     # Statements
 
@@ -135,65 +145,78 @@ class KernelReader(ExpressionReader):
 
     def statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Assign([ast.Tuple(targets)], ast.Tuple(written)) if len(targets) == len(
-                written
-            ):
-                # All the values come first, so that `a, b = b, a % b` works.
-                values = [
-                    value
-                    if isinstance(value, ir.Literal)
-                    else self.let(f"new_{dotted(target) or 'value'}", value, node)
-                    for target, value in zip(targets, self.in_order(written), strict=True)
-                ]
-                for target, value in zip(targets, values, strict=True):
-                    self.assign(target, value, node)
-            case ast.Assign([ast.Tuple(targets)], ast.Attribute(_, "shape") as shape):
-                for axis, target in enumerate(targets):
-                    self.assign(
-                        target,
-                        self.expr(
-                            ast.copy_location(ast.Subscript(shape, ast.Constant(axis)), node)
-                        ),
-                        node,
-                    )
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(sources)):
+                self.assign_together(targets, sources, node)
+            case ast.Assign([ast.Tuple(targets)], ast.Attribute(whole, "shape")):
+                self.assign_shape(targets, whole, node)
             case ast.Assign([target], source):
                 self.assign(target, self.expr(source), node)
+            case ast.Assign():
+                self.fail(node, "a kernel assigns to one name at a time", _ONE_TO_A_LINE)
             case ast.AnnAssign(target, annotation, ast.expr() as source):
                 self.assign(target, self.expr(source), node, self.types.type(annotation))
+            case ast.AnnAssign():
+                hint = f"give it a first value: `{ast.unparse(node)} = 0`"
+                self.fail(node, "a kernel's variable is declared by assigning it", hint)
             case ast.AugAssign(target, op, source):
-                values_ = self.in_order([self.shared(target), source])
-                self.assign(target, self.apply(self.operator(op, node), values_, node), node)
+                operands = self.in_order([self.shared(target), source])
+                self.assign(target, self.apply(self.operator(op, node), operands, node), node)
             case ast.For(_, _, _, []):
                 self.loop(node)
             case ast.While(test, body, []):
                 self.add(ir.While(self.expr(test), self.body(body)), node)
-            case ast.If(test, then, otherwise):
-                condition = self.expr(test)
-                for name in assigned([node]):
-                    undeclared = not isinstance(self.scope.get(name), ir.Var)
-                    if (
-                        undeclared
-                        and name in self.flow.live_after[node]
-                        and self.always_assigns([node], name)
-                    ):
-                        self.scope[name] = self.let(name, Unassigned(spans=self.spans(node)), node)
-                self.add(ir.Branch(condition, self.body(then), self.body(otherwise)), node)
-            case ast.Return(result):
-                self.add(ir.Return(self.expr(result) if result else None), node)
+            case ast.If():
+                self.branch(node)
+            case ast.Return(None | ast.Constant(None)):
+                self.add(ir.Return(), node)
+            case ast.Return(ast.expr() as result):
+                self.add(ir.Return(self.expr(result)), node)
             case ast.Break() | ast.Continue():
                 self.add(ir.Break() if isinstance(node, ast.Break) else ir.Continue(), node)
-            case ast.Assert(test, None | ast.Constant(str())):
-                self.add(ir.Assert(self.expr(test), str(getattr(node.msg, "value", ""))), node)
+            case ast.Assert(test):
+                self.add(ir.Assert(self.expr(test), self.syntax.message(node)), node)
             case ast.Expr(source) if not is_docstring(node):
                 self.add(ir.Evaluate(self.expr(source)), node)
             case ast.Expr() | ast.Pass():
                 pass
             case ast.Match() | ast.FunctionDef():
-                self.fail(
-                    node, "a kernel cannot hold this statement", "use `if`, and call other kernels"
-                )
+                hint = "use `if`, and call other kernels"
+                self.fail(node, "a kernel cannot hold this statement", hint)
             case _:
                 self.syntax.unsupported(node)
+
+    def assign_together(
+        self, targets: list[ast.expr], sources: list[ast.expr], at: ast.stmt
+    ) -> None:
+        """All the values come first, so that `a, b = b, a % b` works."""
+        if len(targets) != len(sources):
+            hint = "write one name for each value"
+            self.fail(at, f"{len(sources)} values cannot go into {len(targets)} names", hint)
+        values = list(self.in_order(sources))
+        for position, target in enumerate(targets):
+            if not isinstance(values[position], ir.Literal):
+                name = f"new_{dotted(target) or 'value'}"
+                values[position] = self.let(name, values[position], at)
+        for target, value in zip(targets, values, strict=True):
+            self.assign(target, value, at)
+
+    def assign_shape(self, targets: list[ast.expr], whole: ast.expr, at: ast.stmt) -> None:
+        """`rows, columns = A.shape`, although a kernel has no tuples."""
+        type = self.expr(whole).type
+        if isinstance(type, ir.BufferType) and len(type.shape) != len(targets):
+            hint = "write one name for each axis"
+            self.fail(at, f"the shape of a {type} cannot go into {len(targets)} name(s)", hint)
+        for axis, target in enumerate(targets):
+            self.assign(target, self.member(whole, "shape", at, axis), at)
+
+    def branch(self, node: ast.If) -> None:
+        """A name that every arm assigns outlives the `if`, so it is declared before it."""
+        condition = self.expr(node.test)
+        for name in assigned([node]):
+            is_new = not isinstance(self.scope.get(name), ir.Var)
+            if is_new and name in self.flow.live_after[node] and self.always_assigns([node], name):
+                self.scope[name] = self.let(name, Unassigned(spans=self.spans(node)), node)
+        self.add(ir.Branch(condition, self.body(node.body), self.body(node.orelse)), node)
 
     def always_assigns(self, body: Sequence[ast.stmt], name: str) -> bool:
         """Does every path that runs off the end of `body` assign `name`?"""
@@ -211,11 +234,7 @@ class KernelReader(ExpressionReader):
             buffer, indices, flat = self.element(target)
             self.add(ir.Store(buffer, indices, value, flat), at)
         elif not isinstance(target, ast.Name):
-            self.fail(
-                target,
-                "a kernel assigns to a name or to a buffer's element",
-                "write one assignment to a line",
-            )
+            self.fail(target, "a kernel assigns to a name or to a buffer's element", _ONE_TO_A_LINE)
         elif not isinstance(var := self.scope.get(target.id), ir.Var) or target.id == "_":
             self.scope[target.id] = self.let(target.id, value, at, type)
         elif var in self.assignable or isinstance(var.type, ir.BufferType):
@@ -227,117 +246,85 @@ class KernelReader(ExpressionReader):
                 "pick another name",
             )
 
+    # Loops
+
     def loop(self, node: ast.For) -> None:
-        call, targets = node.iter, items(node.target)
-        kind = (
-            dotted(call.func).rpartition(".")[2]
-            if isinstance(call, ast.Call) and not call.keywords
-            else ""
-        )
-        if not isinstance(call, ast.Call) or kind not in (*LOOP_KINDS, "grid"):
-            self.fail(
-                call,
-                "a kernel's loop runs over `range`, `grid`, `parallel`, `vectorized` or `unrolled`",
-                "write `for i in range(n)`, and index",
-            )
-        fitting = (
-            len(targets) == len(call.args)
-            if kind == "grid"
-            else len(targets) == 1 and 1 <= len(call.args) <= 3
-        )
-        if (
-            not fitting
-            or not targets
-            or not all(isinstance(target, ast.Name) for target in targets)
-        ):
-            self.fail(
-                node,
-                "the loop's names do not fit its extents",
-                "write `for i in range(n)` or `for i, j in grid(m, n)`",
-            )
-        variables = [ir.Var(dotted(target), ir.I64, spans=self.spans(target)) for target in targets]
-        sizes = [
-            arg if (n := whole_number(arg)) is None else ast.copy_location(ast.Constant(n), arg)
-            for arg in call.args
-        ]
-        bounds, spans = self.in_order(sizes), self.spans(node)
-        if kind == "grid":
-            if len(variables) > 1 and ast.Break in self.flow.exits(node.body):
+        match node.iter:
+            case ast.Call(function, args, []) if last_name(function) in (*LOOP_KINDS, "grid"):
+                kind, targets = last_name(function), items(node.target)
+            case _:
                 self.fail(
-                    node, "`break` cannot leave a `grid`", "write one `range` loop inside another"
+                    node.iter,
+                    "a kernel's loop runs over `range`, `grid`, `parallel`, `vectorized`"
+                    " or `unrolled`",
+                    "write `for i in range(n)`, and index",
                 )
-            bounds = (
-                tuple(self.evaluated_once(bound, node) for bound in bounds)
-                if len(bounds) > 1
-                else bounds
-            )
-            body = self.body(node.body, variables)
-            for var, stop in reversed(list(zip(variables, bounds, strict=True))):
-                body = (ir.For(var, ir.const(0), stop, body, spans=spans),)
-            self.statements += body
-        elif len(bounds) < 3:
+        fits = len(targets) == len(args) if kind == "grid" else len(targets) == 1 and len(args) <= 3
+        if not (args and fits and all(isinstance(target, ast.Name) for target in targets)):
+            hint = "write `for i in range(n)` or `for i, j in grid(m, n)`"
+            self.fail(node, "the loop's names do not fit its extents", hint)
+        variables = [ir.Var(dotted(target), ir.I64, spans=self.spans(target)) for target in targets]
+        bounds = [self.loop_bound(arg) for arg in args]
+        if kind == "grid":
+            self.grid(node, variables, bounds)
+        elif len(bounds) == 3:
+            self.strided_loop(node, variables[0], bounds, kind, self.syntax.known_step(args))
+        else:
             start, stop = bounds if len(bounds) == 2 else (ir.const(0), bounds[0])
             self.add(ir.For(variables[0], start, stop, self.body(node.body, variables), kind), node)
-        else:
-            self.strided_loop(
-                node,
-                variables[0],
-                [self.evaluated_once(bound, node) for bound in bounds],
-                kind,
-                number(call.args[2]),
-            )
-        for var in variables:
-            if var.name in self.flow.live_after[node] and isinstance(
-                self.scope.get(var.name), ir.Var
-            ):
+        for name in (var.name for var in variables):
+            if name in self.flow.live_after[node] and isinstance(self.scope.get(name), ir.Var):
                 hint = "give the loop's variable another name"
-                self.fail(node, f"this loop hides `{var.name}`, which is used after it", hint)
+                self.fail(node, f"this loop hides `{name}`, which is used after it", hint)
 
     def evaluated_once(self, bound: ir.Expr, node: ast.For) -> ir.Expr:
         """`bound`, or a copy of it made before the loop if the loop could change its value."""
         changed = {self.scope.get(name) for name in assigned(node.body)}
-        for part in ir.post_order(bound):
-            if (
-                isinstance(part, ir.Load | ir.GlobalVar)
-                or part == ir.Op("call_extern")
-                or (isinstance(part, ir.Var) and part in changed)
-            ):
-                return self.let("bound", bound, node, ir.I64)
+        parts = ir.post_order(bound)
+        if any(_is_callee(part) or isinstance(part, ir.Load) or part in changed for part in parts):
+            return self.let("bound", bound, node, ir.I64)
         return bound
 
+    def grid(self, node: ast.For, variables: list[ir.Var], extents: list[ir.Expr]) -> None:
+        """A nest of plain loops, one for each variable."""
+        if len(variables) > 1:
+            if ast.Break in self.flow.exits(node.body):
+                hint = "write one `range` loop inside another"
+                self.fail(node, "`break` cannot leave a `grid`", hint)
+            extents = [self.evaluated_once(extent, node) for extent in extents]
+        body = self.body(node.body, variables)
+        for var, stop in reversed(list(zip(variables, extents, strict=True))):
+            body = (ir.For(var, ir.const(0), stop, body, spans=self.spans(node)),)
+        self.statements += body
+
     def strided_loop(
-        self, node: ast.For, var: ir.Var, bounds: list[ir.Expr], kind: str, known_step: float | None
+        self, node: ast.For, var: ir.Var, bounds: list[ir.Expr], kind: str, known_step: int | None
     ) -> None:
         """Loops count in steps of 1, so this one counts its rounds and computes its variable."""
-        start, stop, step = bounds
+        start, stop, step = (self.evaluated_once(bound, node) for bound in bounds)
+        from_zero = isinstance(start, ir.Literal) and start.value == 0
 
         def apply(name: str, *args: ir.Expr) -> ir.Expr:
             return self.apply(name, args, node.iter)
 
-        if known_step == 0:
-            self.fail(node.iter, "the step of a `range` cannot be 0", "leave it out to count by 1")
         if known_step is None:
-            self.add(
-                ir.Assert(apply("not_equal", step, ir.const(0)), "the step of a range cannot be 0"),
-                node,
-            )
-        rounds = apply("negative", apply("floor_divide", apply("subtract", start, stop), step))
+            self.add(ir.Assert(apply("not_equal", step, ir.const(0)), ZERO_STEP), node)
+        # The number of rounds is the distance over the step, rounded up.
         if known_step is not None and known_step > 0:
-            distance = (
-                stop
-                if isinstance(start, ir.Literal) and start.value == 0
-                else apply("subtract", stop, start)
-            )
+            distance = stop if from_zero else apply("subtract", stop, start)
             rounds = apply("floor_divide", apply("add", distance, ir.Literal(known_step - 1)), step)
+        else:
+            rounds = apply("negative", apply("floor_divide", apply("subtract", start, stop), step))
         counter = ir.Var(f"{var.name}_round", ir.I64, spans=var.spans)
-        value = apply("multiply", counter, step)
-        value = (
-            value
-            if isinstance(start, ir.Literal) and start.value == 0
-            else apply("add", value, start)
-        )
+        offset = apply("multiply", counter, step)
+        value = offset if from_zero else apply("add", offset, start)
         body = (ir.Let(var, value, spans=self.spans(node)), *self.body(node.body, [var]))
         self.add(ir.For(counter, ir.const(0), rounds, body, kind), node)
+
+
+def _is_callee(node: ir.Node) -> bool:
+    """Is this a kernel or a C function? Calling either may have an effect."""
+    return isinstance(node, ir.GlobalVar) or node == ir.Op("call_extern")
 
 
 def _only_counts(name: str, body: Sequence[ast.stmt]) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from explorer import ir
+from explorer import dtypes, ir
 from explorer.errors import DiagnosticError
+from explorer.ir.types import walk_type
 from explorer.source import Spans
 
 
@@ -23,44 +24,36 @@ def prelude() -> ir.Module:
 
 
 # Knowing these spares most programs the parsing of the prelude. A test keeps the list true.
-PRELUDE_NAMES = frozenset(
-    [
-        "List",
-        "Nil",
-        "Cons",
-        "hd",
-        "tl",
-        "length",
-        "map",
-        "filter",
-        "foldl",
-        "foldr",
-        "reverse",
-        "append",
-        "Option",
-        "Nothing",
-        "Some",
-        "Nat",
-        "Zero",
-        "Succ",
-        "nat_add",
-        "nat_double",
-    ]
-)
+PRELUDE_NAMES = frozenset({
+    "List", "Nil", "Cons", "hd", "tl", "length", "map", "filter", "foldl", "foldr", "reverse",
+    "append", "Option", "Nothing", "Some", "Nat", "Zero", "Succ", "nat_add", "nat_double",
+})  # fmt: skip
 
 
 class Globals:
-    """The names that one module defines, and what it has taken from elsewhere so far."""
+    """The names that one module defines, and what it has taken from elsewhere so far.
+
+    A function that is linked in brings those that it calls. The text cannot see these: a name
+    means the same whatever has been linked before it.
+    """
 
     def __init__(self, namespace: Mapping[str, Any]) -> None:
         self.namespace = namespace
-        self.functions: dict[str, list[str]] = {}  # with their parameters' names
+        self.functions: dict[str, list[str]] = {}  # the text's own, with their parameters' names
         self.data: dict[str, int] = {}  # with their numbers of type parameters
         self.constructors: dict[str, int] = {}  # with their numbers of fields
         self.linked: dict[str, ir.Definition] = {}
         self.linked_data: dict[str, ir.DataDef] = {}
         self.own_data: dict[str, ir.DataDef] = {}
+        self._linked_as: dict[str, str] = {}  # from the text's name for a function to ours
         self._constants: dict[str, ir.Constant] = {}
+
+    def claim(self, name: str, where: Spans) -> None:
+        """Check that the text may define a function or a constructor of this name."""
+        if name in self.functions or name in self.constructors:
+            raise DiagnosticError(f"`{name}` is defined twice", where, "rename one")
+        if name in dtypes.ALL or name == "op":
+            raise DiagnosticError(f"the name `{name}` is reserved", where, "pick another")
 
     def names(self) -> Iterable[str]:
         return [*self.functions, *self.constructors, *PRELUDE_NAMES]
@@ -69,30 +62,36 @@ class Globals:
         return [*self.data, "List", "Option", "Nat"]
 
     def data_arity(self, name: str) -> int | None:
+        """How many type arguments the data type takes. It is linked in if need be."""
         if name not in self.data and name in PRELUDE_NAMES:
-            self._link_data(data for data in prelude().data if data.name == name)
+            self._link_data(prelude(), [name])
         return self.data.get(name)
 
     def constructor_arity(self, name: str) -> int | None:
-        if (
-            name not in self.constructors
-            and name in PRELUDE_NAMES
-            and name in prelude().constructors
-        ):
-            self._link_data([prelude().constructors[name][0]])
+        """How many fields the constructor has. Its data type is linked in if need be."""
+        in_prelude = name not in self.constructors and name in PRELUDE_NAMES
+        if in_prelude and name in prelude().constructors:
+            data, _ = prelude().constructors[name]
+            self._link_data(prelude(), [data.name])
         return self.constructors.get(name)
 
     def function(self, name: str) -> str | None:
         """This module's name for the function that `name` refers to. It is linked in if need be."""
         if name in self.functions:
             return name
-        if isinstance(other := self.namespace.get(name), ir.Module) and other.entry:
-            self._link(other, other.entry, private=False)
-            return other.entry
-        if name in PRELUDE_NAMES and name in prelude():
-            self._link(prelude(), name, private=True)
-            return name
-        return None
+        if name not in self._linked_as:
+            if isinstance(other := self.namespace.get(name), ir.Module) and other.entry:
+                self._linked_as[name] = self._link(other, other.entry, name)
+            elif name in PRELUDE_NAMES and name in prelude():
+                self._linked_as[name] = self._link(prelude(), name, name, private=True)
+        return self._linked_as.get(name)
+
+    def parameters(self, function: str) -> list[str]:
+        if function in self.linked:
+            callee = self.linked[function]
+            params = callee.interface.params if isinstance(callee, ir.Kernel) else callee.params
+            return [param.name for param in params]
+        return self.functions[function]
 
     def constant(self, name: str, spans: Spans) -> ir.Expr | None:
         """A number or an array from the notebook. A Python number acts like a literal."""
@@ -101,39 +100,48 @@ class Globals:
             if name not in self._constants:
                 self._constants[name] = ir.Constant(np.asarray(value), name, spans=spans)
             return ir.evolve(self._constants[name], spans=spans)
-        return ir.Literal(value, spans=spans) if type(value) in (bool, int, float) else None  # type: ignore[arg-type]
+        return ir.Literal(value, spans=spans) if isinstance(value, int | float) else None
 
-    def _link(self, module: ir.Module, root: str, private: bool) -> None:
+    def _link(self, module: ir.Module, root: str, called: str, private: bool = False) -> str:
+        """Bring in `root`, which the text knows as `called`, and give its name here."""
         needed = ir.reachable(module, [root])
-        for definition in module.definitions:
-            name = definition.name
-            if name not in needed:
-                continue
-            definition = ir.with_attr(definition, "entry", None)
-            definition = ir.with_attr(definition, "private", True) if private else definition
-            if name in self.functions and not (
-                name in self.linked and ir.structural_equal(self.linked[name], definition)
-            ):
-                raise DiagnosticError(
-                    f"`{root}` uses another function that is also named `{name}`", hint="rename one"
-                )
-            self.linked[name] = definition
-            self.functions[name] = [param.name for param in definition.params]
-            self._link_data(data for data in module.data if data.name in _data_used(definition))
+        definitions = [ir.with_attr(d, "entry", None) for d in module.definitions]
+        definitions = [d for d in definitions if d.name in needed]
+        if private:
+            definitions = [ir.with_attr(d, "private", True) for d in definitions]
+        self._link_data(module, [name for d in definitions for name in _data_used(d)])
 
-    def _link_data(self, definitions: Iterable[ir.DataDef]) -> None:
-        for data in definitions:
+        taken = {*self.functions, *self.constructors, *self.linked}
+        clashing = [d for d in definitions if d.name in taken]
+        new_names: dict[str, str] = {}
+        # Functions that read alike can be shared, unless something that they call differs.
+        if not all(self._is_linked(d) for d in clashing):
+            supply = ir.NameSupply(taken | needed)
+            new_names = {
+                d.name: supply.fresh(called if d.name == root else d.name) for d in clashing
+            }
+        for definition in definitions:
+            definition = _renamed(definition, new_names) if new_names else definition
+            self.linked.setdefault(definition.name, definition)
+        return new_names.get(root, root)
+
+    def _is_linked(self, definition: ir.Definition) -> bool:
+        known = self.linked.get(definition.name)
+        return known is not None and ir.structural_equal(known, definition)
+
+    def _link_data(self, module: ir.Module, names: Iterable[str]) -> None:
+        """Bring in these data types of `module`, and those that their fields mention."""
+        for data in _data_reached(module, names):
             known = self.own_data.get(data.name) or self.linked_data.get(data.name)
-            if known is not None and ir.structural_equal(
-                ir.Module(data=(known,)), ir.Module(data=(data,))
-            ):
+            if known and ir.structural_equal(ir.Module(data=(known,)), ir.Module(data=(data,))):
                 continue
-            taken = {*self.constructors, *self.functions}
-            names = [name for name, _ in data.constructors if name in taken]
-            if data.name in self.data or names:
+            taken = {*self.constructors, *self.functions, *self.linked}
+            clashes = [name for name, _ in data.constructors if name in taken]
+            if data.name in self.data or clashes:
+                whose = "the built-in" if module is prelude() else "another module's"
                 raise DiagnosticError(
-                    f"this needs the built-in `{data.name}`, but the program has its own"
-                    f" `{(names or [data.name])[0]}`",
+                    f"this needs {whose} `{data.name}`, but the program has its own"
+                    f" `{clashes[0] if clashes else data.name}`",
                     hint="rename yours, or write your own version of this too",
                 )
             self.linked_data[data.name] = data
@@ -141,14 +149,30 @@ class Globals:
             self.constructors.update((name, len(fields)) for name, fields in data.constructors)
 
 
+def _renamed(definition: ir.Definition, new_names: Mapping[str, str]) -> ir.Definition:
+    def rename(node: ir.Node) -> ir.Node | None:
+        if isinstance(node, ir.GlobalVar | ir.Definition) and node.name in new_names:
+            return ir.evolve(node, name=new_names[node.name])
+        return None
+
+    return ir.transform(definition, rename)
+
+
+def _data_in(types: Iterable[ir.Type | None]) -> set[str]:
+    parts = (part for type in types if type is not None for part in walk_type(type))
+    return {part.name for part in parts if isinstance(part, ir.DataType)}
+
+
 @ir.memoized
 def _data_used(definition: ir.Definition) -> set[str]:
-    types = (
-        node.type for node in ir.post_order(definition) if isinstance(node, ir.Expr) and node.type
-    )
-    return {
-        part.name
-        for type in types
-        for part in ir.types.walk_type(type)
-        if isinstance(part, ir.DataType)
-    }
+    return _data_in(node.type for node in ir.post_order(definition) if isinstance(node, ir.Expr))
+
+
+def _data_reached(module: ir.Module, names: Iterable[str]) -> list[ir.DataDef]:
+    reached = set(names)
+    while True:
+        found = [data for data in module.data if data.name in reached]
+        fields = (field for data in found for _, types in data.constructors for field in types)
+        if not (more := _data_in(fields) - reached):
+            return found
+        reached |= more

@@ -10,8 +10,11 @@ from explorer.errors import DiagnosticError
 from explorer.source import Source, Span, Spans
 
 _FIRST_CODE_LINE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
+_LONGEST_NUMBER = 1024  # bits; Python would take minutes to work out `9**9**9`
+ZERO_STEP = "the step of a range cannot be 0"
 
 # What to write in place of the Python that the language leaves out.
+_NO_IMPORT = "operators need no import; `import numpy as np` may stand at the top"
 _INSTEAD: dict[type, tuple[str, str]] = {
     ast.ListComp: ("a comprehension", "use operators on whole tensors, a `for` loop, or `map`"),
     ast.SetComp: ("a comprehension", "use operators on whole tensors, a `for` loop, or `map`"),
@@ -31,14 +34,8 @@ _INSTEAD: dict[type, tuple[str, str]] = {
     ast.Global: ("`global`", "pass the value as a parameter"),
     ast.Nonlocal: ("`nonlocal`", "keep the value in a cell: `r = ref(0)`, then `r.value = ...`"),
     ast.ClassDef: ("a class inside a function", "declare data types at the top level"),
-    ast.Import: (
-        "an import here",
-        "operators need no import; `import numpy as np` may stand at the top",
-    ),
-    ast.ImportFrom: (
-        "an import here",
-        "operators need no import; `import numpy as np` may stand at the top",
-    ),
+    ast.Import: ("an import here", _NO_IMPORT),
+    ast.ImportFrom: ("an import here", _NO_IMPORT),
     ast.With: ("this `with`", "the only one is `with dataflow():`, in a graph function"),
     ast.Is: ("`is`", "compare with `==`, or take data apart with `match`"),
     ast.IsNot: ("`is not`", "compare with `!=`, or take data apart with `match`"),
@@ -57,7 +54,7 @@ def make_source(text: str, name: str = "", first_line: int = 1) -> Source:
     if len(text) > limits.SOURCE_CHARACTERS:
         raise DiagnosticError(
             f"the source is longer than the limit of {limits.SOURCE_CHARACTERS:,} characters",
-            hint="pass large arrays as arguments or as constants",
+            hint="pass large arrays as arguments, rather than writing them out",
         )
     return Source(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), name, first_line)
 
@@ -80,7 +77,9 @@ class Syntax:
             raise DiagnosticError(f"the source is not plain text: {error}") from None
         except (RecursionError, MemoryError):
             raise too_deep() from None
-        self.body: list[ast.stmt] = [*body[0].body, *body[1:]] if indented else body  # type: ignore[attr-defined]
+        if indented and isinstance(body[0], ast.If):
+            body = [*body[0].body, *body[1:]]
+        self.body = body
 
     def _syntax_error(self, error: SyntaxError) -> DiagnosticError:
         line = max((error.lineno or 1) + self._offset, self.source.first_line)
@@ -114,24 +113,55 @@ class Syntax:
         if isinstance(node, ast.stmt) and (hasattr(node, "body") or hasattr(node, "cases")):
             return (Span(self.source, line, column, line, len(self.source.line(line).rstrip())),)
         end_line = (node.end_lineno or node.lineno) + self._offset
-        return (
-            Span(
-                self.source,
-                line,
-                column,
-                end_line,
-                self._column(end_line, node.end_col_offset or 0),
-            ),
-        )
+        end_column = self._column(end_line, node.end_col_offset or 0)
+        return (Span(self.source, line, column, end_line, end_column),)
 
     def fail(self, node: ast.AST, message: str, hint: str | None = None) -> NoReturn:
         raise DiagnosticError(message, self.spans(node), hint)
 
     def unsupported(self, node: ast.AST, at: ast.AST | None = None) -> NoReturn:
-        what, hint = _INSTEAD.get(
-            type(node), ("this", "see the language page for what can be written")
-        )
+        if isinstance(node, ast.For | ast.While) and node.orelse:
+            hint = "set a flag before the `break`, and test it afterwards"
+            self.fail(node.orelse[0], "a loop has no `else`", hint)
+        unlisted = ("this", "see the language page for what can be written")
+        what, hint = _INSTEAD.get(type(node), unlisted)
         self.fail(at or node, f"{what} is not part of the language", hint)
+
+    def whole_number(self, node: ast.AST) -> int | None:
+        """The value of a literal such as `784`, `10**6` or `1 << 20`, for use as a size."""
+        if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift)):
+            value = number(node)
+            if type(value) is not int:
+                return None
+            self._check_bits(node, value.bit_length())
+            return value
+        base, count = self.whole_number(node.left), self.whole_number(node.right)
+        if base is None or count is None or count < 0:
+            return None
+        if isinstance(node.op, ast.Pow):
+            self._check_bits(node, (base.bit_length() - 1) * count)
+            return int(base**count)
+        self._check_bits(node, base.bit_length() + count)
+        return base << count
+
+    def _check_bits(self, node: ast.AST, bits: int) -> None:
+        if bits > _LONGEST_NUMBER:
+            self.fail(node, "this number is too large", "a size or an index must fit in i64")
+
+    def known_step(self, args: list[ast.expr]) -> int | None:
+        """The step of `range(*args)`, unless only the run will tell."""
+        step = self.whole_number(args[2]) if len(args) == 3 else 1
+        if step == 0:
+            self.fail(args[2], "the step of a `range` cannot be 0", "leave it out to count by 1")
+        return step
+
+    def message(self, node: ast.Assert) -> str:
+        if node.msg is None:
+            return ""
+        if (text := string(node.msg)) is None:
+            hint = 'write `assert n > 0, "n must be positive"`'
+            self.fail(node.msg, "an assertion's message is a plain string", hint)
+        return text
 
 
 def too_deep(where: Spans = ()) -> DiagnosticError:
@@ -151,6 +181,11 @@ def dotted(node: ast.AST) -> str:
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
 
 
+def last_name(node: ast.AST) -> str:
+    """The `c` of `a.b.c`, or of plain `c`."""
+    return dotted(node).rpartition(".")[2]
+
+
 def number(node: ast.AST) -> bool | int | float | None:
     """The value of a literal number, with its sign."""
     match node:
@@ -163,14 +198,13 @@ def number(node: ast.AST) -> bool | int | float | None:
     return None
 
 
-def whole_number(node: ast.AST) -> int | None:
-    """The value of a literal such as `784`, `10**6` or `1 << 20`, for use as a size."""
-    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow | ast.LShift)):
-        return value if type(value := number(node)) is int else None
-    base, count = whole_number(node.left), whole_number(node.right)
-    if base is None or count is None or not (0 <= count < 64 and abs(base) < 2**63):
-        return None
-    return int(base**count) if isinstance(node.op, ast.Pow) else base << count
+def string(node: ast.AST) -> str | None:
+    """The text of a literal string."""
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def is_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
 
 
 def items(node: ast.expr) -> list[ast.expr]:

@@ -3,7 +3,9 @@
 graph.py     graph functions: blocks, calls, closures and data
 builtins.py  refs, effects, memory, and calls to kernels and to Python
 tape.py      `gradient`
-kernels.py   kernels, with vectors and masks
+kernels.py   kernels, with vectors and masks; access.py has their loads and stores
+packed.py    calls of packed kernels; extern.py has calls of C
+work.py      a guess at how long a run would take
 """
 
 from dataclasses import dataclass

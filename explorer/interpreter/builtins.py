@@ -119,7 +119,7 @@ def _results(outputs: Sequence[np.ndarray]) -> Value:
 
 def _run_kernel(site: Site, callee: KernelValue, args: list[Value], places: Sequence[int]) -> Value:
     """Output `i` is `args[places[i]]`, or a new tensor where that is -1."""
-    args = tape.constants(args, f"the kernel `{callee.kernel.name}`")
+    args = tape.off_tape(args, f"the kernel `{callee.kernel.name}`")
     # To its caller this is a function of values, so a kernel scribbles only on copies.
     for position in written_params(callee.kernel, site.interpreter.module):
         if position < len(args) and position not in places:
@@ -149,7 +149,7 @@ def _call_python(site: Site, args: Sequence[Value], returns: ir.Type) -> Value:
     module, symbol = site.interpreter.module, site.attr("symbol")
     type, names = runtime_type(returns, module)
     sizes = {name: int(site.env[var]) for var, name in names.items()}
-    args = tape.constants(args, f"the packed function {symbol!r}")
+    args = tape.off_tape(args, f"the packed function {symbol!r}")
     return call_registered(symbol, args, type, runtime_data(module), sizes)
 
 

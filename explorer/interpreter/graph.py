@@ -9,13 +9,12 @@ first, and so a loop takes no space.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from explorer import ir, limits
+from explorer import dtypes, ir, limits
 from explorer.analysis.inplace import explicit_form
 from explorer.analysis.liveness import last_mentions
 from explorer.errors import ExplorerError, RunError
@@ -32,9 +31,9 @@ from explorer.interpreter.environment import (
 from explorer.interpreter.kernels import Kernels
 from explorer.ir.traversal import attr_dims
 from explorer.runtime.allocator import Allocator
-from explorer.runtime.blame import users_place
+from explorer.runtime.blame import in_prelude, users_place
 from explorer.runtime.values import Closure, Value, Variant, make_tuple, show
-from explorer.source import Span
+from explorer.source import Span, Spans
 
 
 class Step(NamedTuple):
@@ -42,6 +41,8 @@ class Step(NamedTuple):
     code: Code
     is_tail: bool  # its value is its block's result, and nothing is left to do
     dead: Sequence[ir.Var]  # the tensors that nothing needs afterwards
+    spans: Spans
+    is_users: bool  # as opposed to the prelude's
 
 
 class Body(NamedTuple):
@@ -60,6 +61,7 @@ class Frame:
     is_call: bool = False
     depth: int = 0  # how many calls are waiting, with this one
     position: int = 0
+    called_from: Spans = ()  # the user's last step on the way here, which a tail call keeps too
 
 
 @dataclass(slots=True, eq=False)
@@ -117,7 +119,7 @@ class Interpreter:
         """Run a call to its end."""
         frame.depth = 1
         waiting: list[Frame] = []
-        step = last_call = None
+        step = None
         try:
             with np.errstate(all="ignore"):  # integers wrap, and floats overflow to infinity
                 while True:
@@ -127,7 +129,7 @@ class Interpreter:
                         if type(value) is Frame:
                             if not step.is_tail:
                                 waiting.append(frame)
-                            last_call = step if value.is_call else last_call
+                            value.called_from = step.spans if step.is_users else frame.called_from
                             frame = self._entered(value, frame, waiting)
                             continue
                     else:
@@ -141,14 +143,14 @@ class Interpreter:
                         frame.env.pop(var, None)
                     frame.position += 1
         except ExplorerError as error:
-            error.locate(_place_of(step, last_call, waiting))
+            error.locate(_place_of(step, frame))
             raise
         except MemoryError as cause:
-            place = _place_of(step, last_call, waiting)
+            place = _place_of(step, frame)
             raise RunError("the system has no room for this step's result", place) from cause
         except (TypeError, ValueError, LookupError, AttributeError) as cause:
             # Types rule these out, unless an `Any` was called with wrong arguments.
-            place = _place_of(step, last_call, waiting)
+            place = _place_of(step, frame)
             raise RunError(f"this step failed: {cause!r:.200}", place) from cause
         finally:
             waiting.clear()  # a traceback would keep every frame alive
@@ -172,15 +174,12 @@ class Interpreter:
 
     def _block(self, block: ir.Block, dead: dict[ir.Binding, list[ir.Var]]) -> Body:
         bindings = list(block.flat_bindings())
-        steps = [
-            Step(
-                binding,
-                self._value(binding, dead),
-                binding is bindings[-1] and binding.var is block.result,
-                dead.get(binding, ()),
-            )
-            for binding in bindings
-        ]
+        steps = []
+        for binding in bindings:
+            code, spans = self._value(binding, dead), binding.value.spans or binding.spans
+            is_tail = binding is bindings[-1] and binding.var is block.result
+            is_users = not all(map(in_prelude, spans))
+            steps.append(Step(binding, code, is_tail, dead.get(binding, ()), spans, is_users))
         return Body(steps, self._atom(block.result))
 
     def _atom(self, atom: ir.Expr) -> Code:
@@ -251,7 +250,7 @@ class Interpreter:
                 raise RunError(f"`{callee}` is not a function: it is {show(closure, 60)}")
             if isinstance(closure, tape.Gradient):
                 return closure.apply(values(env))
-            return closure.apply(tape.constants(values(env), f"`{callee}`"))
+            return closure.apply(tape.off_tape(values(env), f"`{callee}`"))
 
         return call
 
@@ -276,16 +275,13 @@ def _with_checked_shape(attrs: Code, type: ir.TensorType, env: Env) -> Value:
     return attrs(env)
 
 
-def _place_of(failed: Step | None, last_call: Step | None, waiting: list[Frame]) -> Span | None:
-    """The last call counts as a caller too: if it was a tail call, no frame waits on it."""
-    callers = (frame.body.steps[frame.position] for frame in reversed(waiting))
-    bindings = (step.binding for step in chain((failed, last_call), callers) if step)
-    return users_place(binding.value.spans or binding.spans for binding in bindings)
+def _place_of(failed: Step | None, frame: Frame) -> Span | None:
+    return users_place([failed.spans if failed else (), frame.called_from])
 
 
 def _is_whole_number(atom: ir.Expr) -> bool:
     """Such a value has no gradient, so it is never on a tape."""
-    return ir.is_scalar(atom.type) and ir.dtype_of(atom.type) not in ("f32", "f64")
+    return ir.is_scalar(atom.type) and ir.dtype_of(atom.type) not in dtypes.FLOATS
 
 
 def _first_arm(value: Value, arms: list[tuple[ir.Pattern, Body]], env: Env) -> Frame:

@@ -138,7 +138,7 @@ class Kernels:
             case ir.Return(value):
                 return partial(_return, constant(()) if value is None else self._value(value))
             case ir.Evaluate(value):
-                return partial(_set, None, self._value(value))
+                return partial(_discard, self._value(value))
             case ir.Assert(condition):
                 return partial(_assert, statement, self._value(condition))
         raise RunError(f"the interpreter cannot run `{statement}`", statement.spans)
@@ -217,7 +217,11 @@ def _call(call: ir.Call, callee: Callable[..., Value], args: Code, env: Env) -> 
         raise
 
 
-def _set(var: ir.Var | None, value: Code, env: Env) -> None:
+def _discard(value: Code, env: Env) -> None:
+    value(env)
+
+
+def _set(var: ir.Var, value: Code, env: Env) -> None:
     env[var] = value(env)
 
 

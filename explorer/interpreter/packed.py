@@ -22,7 +22,9 @@ def call_packed_kernel(
             continue
         codes.append(type_code_name(param.type))
         values.append(Address("tensor", arg) if codes[-1] == "tensor" else arg)
-    count = len(values) - (len(kernel.params) - len(PACKED_PARAMS) - 1)
+    # The last few may be passed as they are, between the packed parameters and the resource.
+    unpacked = len(kernel.params) - len(PACKED_PARAMS) - 1
+    count = len(values) - unpacked
     result: list[Value] = []
     targets = (values[:count], codes[:count], None, result, None)
     packed: list[Value] = list(map(Address, PACKED_PARAMS, targets))

@@ -115,7 +115,8 @@ def _change_all(root: Value, change: Callable[[Value], Value]) -> Value:
         if (inner := parts(value := waiting.pop())) and id(value) not in seen:
             seen.add(id(value))
             waiting += inner
-            cells += [value] if isinstance(value, Ref) else []
+            if isinstance(value, Ref):
+                cells.append(value)
     for cell in cells:
         cell.value = _map_tensors(cell.value, change)
     return _map_tensors(root, change)
@@ -126,7 +127,7 @@ def released(result: Value, args: Sequence[Value]) -> Value:
     return _change_all((result, *args), _current)[0] if _tapes else result
 
 
-def constants(args: Sequence[Value], callee: str) -> list[Value]:
+def off_tape(args: Sequence[Value], callee: str) -> list[Value]:
     """The arguments for a callee that has no gradient, so that none of them may need one."""
 
     def checked(tensor: Value) -> Value:
@@ -139,6 +140,7 @@ def constants(args: Sequence[Value], callee: str) -> list[Value]:
 
 
 def _without(tape: Tape, tensor: Value) -> Value:
+    """The tensor as the tapes outside this one see it."""
     return tensor.value if type(tensor) is Traced and tensor.tape is tape else tensor
 
 
@@ -183,8 +185,6 @@ def _way_back(
         call = ir.Call(ir.Op(name), tuple(operands), attrs, type=result.type)
         adjoints = enumerate(rule(builder, call, result, adjoint))
         given = {at: part for at, part in adjoints if part is not None and wanted[at]}
-    elif name == "copy_tensor":
-        given = {0: adjoint}
     function = ir.function("", params, builder.finish(ir.make_tuple(given.values())))
     return ir.to_normal_form(function), list(given)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from explorer import ir
 from explorer.analysis.liveness import arms
+from explorer.analysis.reflection import interface
 from explorer.ir.types import readable_dims
 from explorer.limits import deep_recursion
 
@@ -68,9 +69,9 @@ class _Estimate:
         if name in self.under_way:
             self.under_way[name] = True
             return 0
-        params = definition.interface.params if isinstance(definition, ir.Kernel) else None
+        params, _ = interface(definition)
         sizes: Sizes = {}
-        for param, arg in zip(params or definition.params, args, strict=False):
+        for param, arg in zip(params, args, strict=False):
             if isinstance(arg, int):
                 sizes[param] = arg
             _learn(param.type, arg, sizes)

@@ -178,6 +178,8 @@ def shape_setting(name: str, shape: Any, least: int = 0) -> Shape:
     for dim in as_tuple(shape):
         if not is_dim(dim) or (isinstance(dim, int) and not least <= dim < 2**63):
             hint = "a shape holds whole numbers from 0 up, and dimensions, as in `(n, 4)`"
+            if type(dim) is int and dim > 0:
+                hint = f"a tensor takes at most {limits.ALLOCATION_BYTES:,} bytes"
             raise DiagnosticError(f"`{name}` cannot make an axis of extent {dim!r}", hint=hint)
     return checked_rank(name, as_tuple(shape))
 

@@ -153,5 +153,6 @@ _creation(
     infer=_arange_type,
     evaluate=_arange,
     compute=_arange_loops,
-    doc="Evenly spaced numbers, as `range` gives them.",
+    doc="Evenly spaced numbers, as `range` gives them. The `n` of `arange(n)` is a size: "
+    "if it turns out to be negative, the run fails.",
 )

@@ -40,6 +40,8 @@ def _result_type(name: str, dtype: str, args: Sequence[Expr]) -> Type:
 
 
 def _guarded(meaning: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an `evaluate` that warns of nothing, and refuses a broadcast that is too large."""
+
     @np.errstate(all="ignore")
     def evaluate(*values: Any, **attrs: Any) -> Any:
         arrays = [value for value in values if type(value) is np.ndarray and value.ndim]
@@ -68,7 +70,7 @@ def _element(
 
 def _define(
     name: str,
-    names: str,
+    operand_names: str,
     allowed: Sequence[str],
     meaning: Callable[..., Any],
     doc: str,
@@ -76,7 +78,10 @@ def _define(
     gives: str | None = None,
     **overrides: Any,
 ) -> None:
-    """With no `derivative`, the operator is flat wherever it has a slope at all."""
+    """Define an operator on operands of one dtype, which `gives` the same unless it says so.
+
+    With no `derivative`, the operator is flat wherever it has a slope at all.
+    """
 
     def infer(*args: Expr) -> Type:
         dtype = checks.same_dtype(name, args, [_dtype(name, arg, ALL) for arg in args])
@@ -96,7 +101,7 @@ def _define(
         return te.compute(shape, lambda *i: _element(name, tensors, i, attrs), name="value")
 
     parts: dict[str, Any] = {
-        "params": operands(*names.split()),
+        "params": operands(*operand_names.split()),
         "infer": infer,
         "dtypes": allowed,
         "evaluate": _guarded(meaning),

@@ -25,8 +25,16 @@ define(
 
 
 def _print_type(*values: Expr, format: tuple[str | None, ...] | None) -> Type:
-    if format is not None and (not isinstance(format, tuple) or format.count(None) != len(values)):
-        raise DiagnosticError("`format` must be a tuple with one None for each printed value")
+    """`print("loss", x)` has the format `("loss", None)`."""
+    if format is not None and not (
+        isinstance(format, tuple)
+        and format.count(None) == len(values)
+        and all(isinstance(part, str | None) for part in format)
+    ):
+        raise DiagnosticError(
+            "`format` is a tuple of strings, with one None for each printed value",
+            hint='write the strings among the values: `print("loss", x)`',
+        )
     return UNIT
 
 
@@ -44,6 +52,8 @@ def _assert_type(condition: Expr, message: str) -> Type:
     if condition.type != BOOL:
         hint = "compare it, or reduce it with `all(...)`"
         raise DiagnosticError(f"`assert` needs a bool, but this is {condition.type}", hint=hint)
+    if not isinstance(message, str):
+        raise DiagnosticError(f"an assertion's message is a string, not {message!r}")
     return UNIT
 
 

@@ -81,6 +81,7 @@ def _extract_type(x: Expr, axis: Any, start: Any, length: Any, step: Any) -> Typ
 
 
 def _places(axis: int, start: int, length: int, step: int, shape: Sequence[int]) -> tuple[Any, ...]:
+    """The NumPy subscript of a window, which must fit."""
     last = start + (length - 1) * step
     if length < 0 or (length and not (0 <= start < shape[axis] and 0 <= last < shape[axis])):
         raise RunError(_OUTSIDE)
@@ -90,6 +91,7 @@ def _places(axis: int, start: int, length: int, step: int, shape: Sequence[int])
 
 
 def _fits(start: Dim, length: Dim, step: int, extent: Dim) -> list[tuple[Dim, str]]:
+    """What must be at least 0 for a window to fit. An empty one fits anywhere."""
     last = start + (length - 1) * step
     low, high = (start, last) if step > 0 else (last, start)
     margins = (dims.maximum(margin, -length) for margin in (low, extent - 1 - high))

@@ -134,10 +134,15 @@ def _pad(x: np.ndarray, pad_width: Any, mode: str, constant_values: Any) -> np.n
 
 
 def padded(x: te.Tensor, widths: Widths, fill: Any = 0) -> te.Tensor:
+    """The loop form of `pad`: each element is read from `x` if it lies inside, or is `fill`."""
+
     def element(*index: ir.Var) -> Expr:
         inside: list[Expr] = []
         for i, extent, (low, high) in zip(index, x.shape, widths, strict=True):
-            inside += [i >= low] * (low != 0) + [i < extent + low] * (high != 0)
+            if low != 0:
+                inside.append(i >= low)
+            if high != 0:
+                inside.append(i < extent + low)
         value = x[[dims.of(i) - low for i, (low, _) in zip(index, widths, strict=True)]]
         if not inside:
             return value

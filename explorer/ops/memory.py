@@ -76,6 +76,7 @@ define(
     infer=_copy_type,
     literal_dtypes=None,
     evaluate=lambda tensor: np.array(tensor, order="C"),
+    gradient=lambda _, node, y, g: [g],
     effect=_FRESH,
     doc="A copy with memory of its own, which a kernel may write without anything else changing.",
 )

@@ -15,11 +15,11 @@ from explorer.errors import DiagnosticError, RunError
 from explorer.ir import BOOL, HANDLE, I64, UNIT, BufferType, Expr, TensorType, Type, is_scalar
 from explorer.ir.signatures import Param
 from explorer.ops.definition import Effect, attribute, define, operands
-from explorer.runtime.native.convention import TYPE_CODES
 
 # The names of a packed kernel's first five parameters. The resource handle comes last.
 PACKED_PARAMS = ("args", "type_codes", "num_args", "result", "result_code")
 TARGETS = ("host", "x86-64", "aarch64", "riscv64", "wasm32")
+_TYPE_CODES = ("handle", "tensor", *dtypes.ALL)  # what a packed argument can be
 
 
 def type_code_name(type: Type | None) -> str:
@@ -51,17 +51,18 @@ def _intrinsic(
     doc: str,
     effect: Effect = Effect.FAILS,
 ) -> None:
+    """Define a step whose first operands are `handles`. `gives` is its type rule for the rest."""
     kinds = handles.split()
 
     def infer(*args: Expr, **attrs: Any) -> Type:
         for kind, arg in zip(kinds, args, strict=False):
             if arg.type != HANDLE:
                 raise DiagnosticError(f"`{name}` takes a handle as its `{kind}`, not {arg.type}")
-        for key in {"index", "axis"} & set(attrs):
-            if type(attrs[key]) is not int or not 0 <= attrs[key] < 2**16:
+        for key, value in attrs.items():
+            if key in ("index", "axis") and (type(value) is not int or not 0 <= value < 2**16):
                 raise DiagnosticError(f"the {key} of `{name}` is a small whole number")
-        if "code" in attrs and attrs["code"] not in list(TYPE_CODES)[1:]:
-            hint = f"use one of {', '.join(list(TYPE_CODES)[1:])}, in quotes"
+        if "code" in attrs and attrs["code"] not in _TYPE_CODES:
+            hint = f"use one of {', '.join(_TYPE_CODES)}, in quotes"
             raise DiagnosticError(f"{attrs['code']!r} is not a type code", hint=hint)
         return gives(*args[len(kinds) :], **attrs)
 

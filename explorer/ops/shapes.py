@@ -1,6 +1,8 @@
 """Operators that only renumber elements: reshape, transpose and their kin."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -71,16 +73,20 @@ def _reshape(x: np.ndarray, shape: Any) -> np.ndarray:
 
 
 def _runs(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]]]:
-    """Pair off the shortest runs of old and new axes that hold equally many elements."""
+    """Pair off the shortest runs of old and new axes that hold equally many elements.
+
+    From `[2, 3, 20]` to `[6, 4, 5]`, the old axes 0 and 1 become the new 0, and 2 becomes 1 and 2.
+    An index is divided only within its run, which keeps it simple enough to reason about.
+    """
     olds, news = ([a for a, extent in enumerate(shape) if extent != 1] for shape in (old, new))
     while olds or news:
-        sizes = {dims.product(new[a] for a in news[:n]): n for n in range(len(news), 0, -1)}
-        pairs = (
-            (n, sizes.get(dims.product(old[a] for a in olds[:n]))) for n in range(1, len(olds) + 1)
-        )
-        a, b = next(((a, b) for a, b in pairs if b), (len(olds), len(news)))
-        if a == len(olds) or b == len(news):  # the last run takes whatever is left
-            a, b = len(olds), len(news)
+        old_sizes = list(accumulate((old[axis] for axis in olds), mul))
+        new_sizes = list(accumulate((new[axis] for axis in news), mul))
+        shared = next((size for size in old_sizes if size in new_sizes), None)
+        if shared is None or shared in (old_sizes[-1], new_sizes[-1]):
+            yield olds, news  # the last run takes whatever is left
+            return
+        a, b = old_sizes.index(shared) + 1, new_sizes.index(shared) + 1
         yield olds[:a], news[:b]
         olds, news = olds[a:], news[b:]
 

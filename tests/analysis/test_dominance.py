@@ -5,6 +5,7 @@ import random
 import networkx as nx
 import pytest
 
+import explorer as ex
 from explorer.analysis import flow
 
 
@@ -57,3 +58,10 @@ def test_a_cycle_with_two_ways_in_is_no_loop():
 def test_a_long_chain_needs_no_recursion():
     graph = {n: [n + 1] for n in range(10_000)} | {10_000: [1]}
     assert [len(loop.body) for loop in flow.natural_loops(graph)] == [10_000]
+
+
+def test_an_empty_graph_and_an_unreached_node_are_refused():
+    with pytest.raises(ex.ArgumentError, match="no entry"):
+        flow.natural_loops({})
+    with pytest.raises(ex.ArgumentError, match="does not reach 'c'"):
+        flow.dominator_tree({"a": "b", "b": "", "c": "b"}).dominators("c")

@@ -41,3 +41,28 @@ def test_the_caret_counts_characters_not_bytes():
     error = diagnose("def main(größe: f32):\n    return größe + wrong\n")
     code, carets = error.span.excerpt().split("\n")
     assert code[carets.index("^") :] == "wrong"
+
+
+def _nested_chains(depth):
+    text = "c"
+    for _ in range(depth):
+        text = f"(c < {text} < c)"
+    return f"@kernel\ndef k(c: bool) -> bool:\n    return {text}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"def f(): return f32({'[' * 33}1{']' * 33})", "more axes than the limit of 32"),
+        (f"def f(b: bool): return b & 0x{'f' * 5000}", "this number cannot be used as bool"),
+        (f"def f(): return zeros(0x{'f' * 5000})", "this number is too large"),
+        ("def f(x: f32[1 << 10**9]): pass", "this number is too large"),
+        ("def f():\n    for i in range(0, 9, 2**64): pass", "does not fit in i64"),
+        ("def f(): print(1, format=(None, 3))", "tuple of strings"),
+        ("def f(): assert_true(True, message=3)", "message is a string"),
+        (_nested_chains(40), "would be computed twice"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_odd_input_is_refused_for_its_real_cause(text, message):
+    assert message in diagnose(text).message

@@ -251,6 +251,37 @@ def twice(A: f32[n], B: f32[n]):
 def main(x: f32[n]):
     return call_kernel(twice, (x,), [f32[n]])
 """, (V,), V * 2),
+    "each round of an unrolled loop has its own closure": ("""
+def main(ws: [f32, f32], xs: List[f32]):
+    for w in ws:
+        shift = w + 1
+        xs = map(lambda x: x * w + shift, xs)
+    return xs
+""", ([2, 3], [1]), [19]),
+    "an endless loop assigns a name that the outer function has too": ("""
+def main(y: i64):
+    def inner():
+        while True:
+            y = 3
+            break
+        return y
+    return inner() + y
+""", (1,), 4),
+    "a dtype after an array's numbers": ("""
+def main():
+    return np.array([1, 2], np.float32) / 4
+""", (), [0.25, 0.5]),
+    "a kernel returns None": ("""
+@kernel
+def fill(A: f32[n]):
+    for i in grid(n):
+        if i == 2:
+            return None
+        A[i] = 1
+
+def main():
+    return call_kernel(fill, (), f32[3])
+""", (), [1, 1, 0]),
 }  # fmt: skip
 
 

@@ -177,6 +177,13 @@ def test_a_failure_in_the_prelude_shows_the_line_that_called_it(use):
         assert (caught.value.span.source.name, caught.value.line) == ("", 3)
 
 
+def test_the_users_line_is_kept_through_tail_calls_into_the_prelude():
+    run = ex.interpret("def main(xs: List[List[f32]]):\n    return map(hd, xs)")
+    with pytest.raises(ex.RunError, match="an empty list has no head") as caught:
+        run([[1], []])
+    assert (caught.value.span.source.name, caught.value.line) == ("", 2)
+
+
 @pytest.mark.parametrize("value", ["arange(k)", "zeros((k,))", "reshape(ones((k * k,)), (k, k))"])
 def test_a_negative_size_is_an_error_as_it_is_in_compiled_code(value):
     with pytest.raises(ex.RunError, match="a size is negative"):

@@ -141,3 +141,9 @@ def main(x: f32[3]):
     return gradient(_f)(x)[1][0]
 """)
     assert_close(run(np.float32(x)), np.float32(expected))
+
+
+def test_a_copy_passes_its_adjoint_on():
+    source = "def main(x: f32[2]): return gradient(lambda v: sum(copy_tensor(v) * v))(x)[1][0]"
+    for run in (ex.interpret(source), ex.compile(source)):
+        assert run([1, 3]).tolist() == [2, 6]

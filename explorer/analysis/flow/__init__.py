@@ -1,12 +1,6 @@
 """The classical analyses, on the VM's bytecode: control flow, dataflow and registers."""
 
-from explorer.analysis.flow.analyses import (
-    Definition,
-    Known,
-    constant_propagation,
-    liveness,
-    reaching_definitions,
-)
+from explorer.analysis.flow.analyses import constant_propagation, liveness, reaching_definitions
 from explorer.analysis.flow.assignment import RegisterAssignment, assign_registers
 from explorer.analysis.flow.cfg import (
     BasicBlock,
@@ -14,13 +8,7 @@ from explorer.analysis.flow.cfg import (
     control_flow_graph,
     reverse_postorder,
 )
-from explorer.analysis.flow.dominance import (
-    DominatorTree,
-    Loop,
-    dominance_frontiers,
-    dominator_tree,
-    natural_loops,
-)
+from explorer.analysis.flow.dominance import dominance_frontiers, dominator_tree, natural_loops
 from explorer.analysis.flow.ranges import interference_graph, live_ranges
 from explorer.analysis.flow.solver import Analysis, Solution, solve
 
@@ -28,10 +16,6 @@ __all__ = [
     "Analysis",
     "BasicBlock",
     "ControlFlowGraph",
-    "Definition",
-    "DominatorTree",
-    "Known",
-    "Loop",
     "RegisterAssignment",
     "Solution",
     "assign_registers",

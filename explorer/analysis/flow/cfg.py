@@ -58,10 +58,6 @@ class ControlFlowGraph(dict[str, tuple[str, ...]]):
             self.blocks[names[start]] = BasicBlock(names[start], function, range(start, stop))
             self[names[start]] = tuple(dict.fromkeys(names[target] for target in targets))
 
-    @property
-    def successors(self) -> Mapping[str, tuple[str, ...]]:
-        return self
-
     @cached_property
     def predecessors(self) -> Mapping[str, list[str]]:
         return predecessors(self)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Generic
 
 from explorer.analysis.flow.cfg import Graph, N, predecessors, reverse_postorder
+from explorer.errors import ArgumentError
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class DominatorTree(Generic[N]):
 
     def dominators(self, node: N) -> list[N]:
         """All of them, from the node itself up to the entry."""
+        if node not in self.children:
+            raise ArgumentError(f"the entry does not reach {node!r}, so it has no dominators")
         path = [node]
         while path[-1] != self.root:
             path.append(self.parent[path[-1]])
@@ -53,6 +56,9 @@ def dominator_tree(graph: Graph[N]) -> DominatorTree[N]:
     Loops make that circular, so guess from the predecessors seen so far, and repeat until
     nothing changes. This is the algorithm of Cooper, Harvey and Kennedy.
     """
+    if not graph:
+        hint = 'give each node\'s successors, the entry first: `{"a": ["b"], "b": []}`'
+        raise ArgumentError("the graph is empty, so it has no entry", hint=hint)
     order = reverse_postorder(graph)
     number = {node: index for index, node in enumerate(order)}
     sources = predecessors(graph)

@@ -1,19 +1,27 @@
 """StableHLO text, as JAX prints it, to a module of the language.
 
-`syntax` parses the text, `importer` walks its functions and regions, and the other files each
-hold the rules for one family of operators.
+`syntax` and `literals` parse the text, and `importer` walks its functions and regions. It hands
+each operation, as a `site`, to a rule, which builds with `tensors`. The other files each hold
+the rules for one family of operators.
 """
 
 from explorer import ir, limits
 from explorer.analysis.typing import infer_types
 from explorer.errors import DiagnosticError
-from explorer.frontend.stablehlo import elementwise, indexing, reductions, shapes  # noqa: F401
+from explorer.frontend.stablehlo import (  # noqa: F401  (loading them fills `RULES`)
+    control_flow,
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    shapes,
+)
 from explorer.frontend.stablehlo.importer import import_functions
 from explorer.frontend.stablehlo.site import RULES
 from explorer.frontend.stablehlo.syntax import parse_operations
+from explorer.frontend.syntax import make_source
 from explorer.ir.naming import settle_names
 from explorer.ir.provenance import fill_spans
-from explorer.source import Source
 
 __all__ = ["from_stablehlo"]
 
@@ -26,13 +34,9 @@ def from_stablehlo(text: str, name: str = "") -> ir.Module:
             f"`from_stablehlo` takes MLIR text, not {type(text).__name__}",
             hint="get the text with `jax.jit(f).lower(x).as_text()`",
         )
-    if len(text) > limits.SOURCE_CHARACTERS:
-        raise DiagnosticError(
-            f"the text has {len(text):,} characters; the limit is {limits.SOURCE_CHARACTERS:,}",
-            hint="pass large arrays as arguments, so that they are not printed as constants",
-        )
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    source = Source(text, name if name.endswith(".mlir") else f"{name or 'input'}.mlir")
+    source = make_source(
+        text, name if name.lower().endswith(".mlir") else f"{name or 'input'}.mlir"
+    )
     functions = import_functions(source, parse_operations(source, RULES))
     if not functions:
         hint = "write one as `func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { ... }`"

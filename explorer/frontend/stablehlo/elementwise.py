@@ -9,8 +9,9 @@ import numpy as np
 
 from explorer import dtypes, ir
 from explorer.frontend.stablehlo.literals import read_dense
-from explorer.frontend.stablehlo.site import Site, cast, dtype_of, rule, shape_of
+from explorer.frontend.stablehlo.site import Site, rule
 from explorer.frontend.stablehlo.syntax import Dense
+from explorer.frontend.stablehlo.tensors import cast, dtype_of, shape_of
 from explorer.ir import Expr, call
 
 Meaning = Callable[..., Expr]
@@ -124,7 +125,7 @@ def _bitcast(site: Site) -> Expr:
         old in dtypes.INTEGERS and new in dtypes.INTEGERS and old[1:] == new[1:]
     ):
         raise site.error(f"from {old} to {new} is not supported", "only signedness can change")
-    return _convert(site)  # type: ignore[return-value]
+    return cast(_operands(site, 1)[0], new)
 
 
 @rule("compare", elementwise=True)

@@ -1,4 +1,4 @@
-"""Operations to IR: functions, regions and control flow. The other operators are `RULES`."""
+"""Operations to IR: functions and regions. Each operator's meaning is one of `RULES`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from lark import Token
 
 from explorer import ir, limits
-from explorer.errors import DiagnosticError, did_you_mean
+from explorer.errors import DiagnosticError
 from explorer.frontend.stablehlo.literals import read_type
-from explorer.frontend.stablehlo.site import ELEMENTWISE, RULES, Site, Value, dtype_of, rule
+from explorer.frontend.stablehlo.site import ELEMENTWISE, RULES, Site
 from explorer.frontend.stablehlo.syntax import (
     FunctionType,
     Operation,
@@ -22,10 +22,9 @@ from explorer.frontend.stablehlo.syntax import (
     unquoted,
     unsupported,
 )
+from explorer.frontend.stablehlo.tensors import Value, dtype_of
 from explorer.ir.printer.names import RESERVED
-from explorer.source import Source
-
-MAX_CHAINED_CASES = 8
+from explorer.source import Source, Spans
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,16 @@ def _identifier(text: str) -> str:
     return name if name[:1].isalpha() or (name[:1] == "_" and name.strip("_")) else f"v{name}"
 
 
-def _together(values: Sequence[ir.Expr]) -> ir.Expr:
+def together(values: Sequence[ir.Expr]) -> ir.Expr:
     """One result is itself, and any other number of them is a tuple."""
     return values[0] if len(values) == 1 else ir.make_tuple(values)
 
 
-def _type_together(types: Sequence[ir.Type]) -> ir.Type:
+def type_together(types: Sequence[ir.Type]) -> ir.Type:
     return types[0] if len(types) == 1 else ir.TupleType(tuple(types))
 
 
-def _check_types(what: str, found: Sequence[ir.Type], wanted: Sequence[ir.Type]) -> None:
+def check_types(what: str, found: Sequence[ir.Type], wanted: Sequence[ir.Type]) -> None:
     if list(found) != list(wanted):
         texts = [f"({', '.join(map(str, types))})" for types in (found, wanted)]
         raise DiagnosticError(f"{what} {texts[0]}, where {texts[1]} is declared")
@@ -64,7 +63,8 @@ class Scope:
         self.callees = callees
         self.values: ChainMap[str, list[Value]] = ChainMap()
         self.builder = ir.BlockBuilder()
-        self.on_elements = False
+        self.on_elements = False  # a region for scalars is being applied to whole tensors
+        self.returned_at: Spans = ()
 
     def inner(self, same_block: bool = False) -> Scope:
         scope = Scope(self.source, self.callees)
@@ -103,7 +103,7 @@ class Scope:
     def run(self, region: Region, args: Sequence[Value]) -> list[Value]:
         """Import a region's operations, and give the values that it returns."""
         declared = [self.type(type) for _, type in region.params]
-        _check_types("the region is given", [arg.type for arg in args], declared)
+        check_types("the region is given", [arg.type for arg in args], declared)
         for (name, _), arg in zip(region.params, args, strict=True):
             self.define(name, [arg])
         if not region.operations or region.operations[-1].name != "return":
@@ -129,10 +129,10 @@ class Scope:
         scope = self.inner()
         results = scope.run(region, args)
         try:
-            _check_types("this returns", [result.type for result in results], types)
+            check_types("this returns", [result.type for result in results], types)
         except DiagnosticError as error:
             raise error.locate(scope.returned_at) from None
-        result = _together([result.full for result in results])
+        result = together([result.full for result in results])
         return scope.builder.finish(ir.inherit_spans(result, scope.returned_at))
 
     def elementwise(self, region: Region, args: Sequence[ir.Expr]) -> list[ir.Expr]:
@@ -146,7 +146,7 @@ class Scope:
         operands = [self.lookup(token) for token in operation.operands]
         if operation.operand_types is not None:
             declared = [self.type(type) for type in operation.operand_types]
-            _check_types(f"`{operation.full_name}` is given", [v.type for v in operands], declared)
+            check_types(f"`{operation.full_name}` is given", [v.type for v in operands], declared)
         return operands
 
     def _operation(self, operation: Operation) -> None:
@@ -180,114 +180,23 @@ class Scope:
         return replace(value, narrow=self.emit(value.narrow, name))
 
 
-def _apart(site: Site, whole: ir.Expr, count: int) -> list[ir.Expr]:
-    """The results in what `_together` made."""
-    if count == 1:
-        return [whole]
-    whole = site.emit(whole, "results")
-    return [ir.field(whole, index) for index in range(count)]
-
-
-@rule("call", "composite")
-def _call(site: Site) -> list[ir.Expr]:
-    name = site.word("decomposition", "callee")
-    if (callee := site.scope.callees.get(name)) is None:
-        hint = did_you_mean(name, site.scope.callees)
-        raise DiagnosticError(f"the module has no function `@{name}`", hint=hint)
-    _check_types(f"`@{name}` is given", [value.type for value in site.operands], callee.inputs)
-    _check_types(f"`@{name}` returns", callee.outputs, site.types)
-    args = tuple(value.full for value in site.operands)
-    call = ir.Call(ir.GlobalVar(callee.name), args, type=_type_together(callee.outputs))
-    return _apart(site, call, len(callee.outputs))
-
-
-def _choose(site: Site, condition: ir.Expr, then: ir.Block, otherwise: ir.Block) -> ir.If:
-    type = _type_together(site.types)
-    return ir.If(condition, then, otherwise, type=type, spans=site.scope.builder.spans)
-
-
-def _scalar(site: Site, dtype: str) -> ir.Expr:
-    (value,) = site.tensors(1)
-    site.require(value.type == ir.TensorType(dtype), f"needs a scalar {dtype}, not {value.type}")
-    return value
-
-
-@rule("if")
-def _if(site: Site) -> list[ir.Expr]:
-    condition = _scalar(site, "bool")
-    then, otherwise = (site.scope.block(region, [], site.types) for region in site.regions(2))
-    return _apart(site, _choose(site, condition, then, otherwise), len(site.types))
-
-
-@rule("case")
-def _case(site: Site) -> list[ir.Expr]:
-    """An index that is out of range, on either side, runs the last branch."""
-    index = _scalar(site, "i32")
-    regions = site.regions(max(len(site.operation.regions), 1))
-    branches = [site.scope.block(region, [], site.types) for region in regions]
-
-    def among(first: int, stop: int) -> ir.Block:
-        if stop - first == 1:
-            return branches[first]
-        middle, test = first + 1, ir.call("equal", index, first)
-        if stop - first > MAX_CHAINED_CASES:
-            middle = (first + stop) // 2
-            test = (index >= first) & (index < middle)
-        block = ir.BlockBuilder(site.scope.builder.spans)
-        return block.finish(
-            block.bind(_choose(site, test, among(first, middle), among(middle, stop)))
-        )
-
-    chosen = among(0, len(branches))
-    site.scope.builder.items += chosen.bindings
-    return _apart(site, chosen.result, len(site.types))
-
-
-@rule("while")
-def _while(site: Site) -> list[ir.Expr | Value]:
-    """A local function that tail-calls itself, like the loops of the language."""
-    condition, body = site.regions(2)
-    _check_types("the loop is given", [value.type for value in site.operands], site.types)
-    site.require(len(body.params) == len(site.types), "needs a parameter for each operand")
-    # JAX carries every value that the loop reads. Those that never change are captured instead.
-    returned = body.operations[-1].operands if body.operations else []
-    varying = [i for i, (name, _) in enumerate(body.params) if returned[i : i + 1] != [name]]
-    state = list(site.operands)
-    for i in varying:
-        state[i] = site.scope.parameter(body.params[i][0], site.types[i])
-    params = [value.narrow for i in varying if isinstance((value := state[i]).narrow, ir.Var)]
-    type = _type_together([site.types[i] for i in varying])
-    loop = ir.Var("loop", ir.FuncType(tuple(site.types[i] for i in varying), type))
-    spans = site.scope.builder.spans
-
-    def run_from(values: Sequence[Value]) -> ir.Expr:
-        return ir.Call(loop, tuple(values[i].full for i in varying), type=type, spans=spans)
-
-    head = site.scope.inner()
-    test = head.run(condition, state)
-    _check_types("the loop's condition gives", [value.type for value in test], [ir.BOOL])
-    step = site.scope.inner()
-    after = step.run(body, state)
-    _check_types("the loop's body gives", [value.type for value in after], site.types)
-    again, done = step.builder.finish(run_from(after)), ir.Block((), _together(params))
-    result = head.builder.bind(ir.If(test[0].narrow, again, done, type=type))
-    function = ir.function("", params, head.builder.finish(result), type)
-    site.scope.builder.add(ir.Binding(loop, ir.evolve(function, spans=spans), spans=spans))
-    final = dict(zip(varying, _apart(site, run_from(site.operands), len(varying)), strict=True))
-    return [final.get(i, value) for i, value in enumerate(site.operands)]
-
-
 def import_functions(source: Source, operations: list[Operation]) -> list[ir.Function]:
     """The functions of a module, or of a text that has functions with no module around them."""
     while len(operations) == 1 and operations[0].name == "module" and operations[0].regions:
         operations = operations[0].regions[0].operations
     scope = Scope(source, {})
+    bodies = _declare(scope, operations)
+    return [_function(scope, *body) for body in bodies]
+
+
+def _declare(scope: Scope, operations: list[Operation]) -> list[tuple[Callee, Region, Spans]]:
+    """Name every function first, since one may call another that comes later."""
     # The form of 2019 marks its exports. Today's marks the others as private.
     marked = any("iree.module.export" in operation.attributes for operation in operations)
     names = ir.NameSupply(RESERVED)
-    bodies = []
+    bodies: list[tuple[Callee, Region, Spans]] = []
     for operation in operations:
-        where, attributes = span_of(source, operation.token), operation.attributes
+        where, attributes = span_of(scope.source, operation.token), operation.attributes
         type = attributes.get("function_type", attributes.get("type"))
         if operation.name != "func":
             hint = "a module holds only functions"
@@ -303,18 +212,18 @@ def import_functions(source: Source, operations: list[Operation]) -> list[ir.Fun
         inputs, outputs = ([*map(scope.type, side)] for side in (type.inputs, type.outputs))
         callee = Callee(names.fresh(name if exported else f"_{name}"), inputs, outputs)
         scope.callees[symbol] = callee
-        bodies.append((callee, operation.regions[0], (span_of(source, operation.token, None),)))
+        bodies.append((callee, operation.regions[0], (where,)))
+    return bodies
 
-    functions = []
-    for callee, region, spans in bodies:
-        scope.builder.spans = spans
-        try:
-            _check_types("the body takes", [scope.type(t) for _, t in region.params], callee.inputs)
-            args = [*map(scope.parameter, (name for name, _ in region.params), callee.inputs)]
-            body = scope.block(region, args, callee.outputs)
-        except DiagnosticError as error:
-            raise error.locate(spans) from None
-        params = [arg.narrow for arg in args if isinstance(arg.narrow, ir.Var)]
-        function = ir.function(callee.name, params, body, _type_together(callee.outputs))
-        functions.append(ir.evolve(function, spans=spans))
-    return functions
+
+def _function(scope: Scope, callee: Callee, region: Region, spans: Spans) -> ir.Function:
+    scope.builder.spans = spans
+    try:
+        check_types("the body takes", [scope.type(t) for _, t in region.params], callee.inputs)
+        args = [*map(scope.parameter, (name for name, _ in region.params), callee.inputs)]
+        body = scope.block(region, args, callee.outputs)
+    except DiagnosticError as error:
+        raise error.locate(spans) from None
+    params = [arg.narrow for arg in args if isinstance(arg.narrow, ir.Var)]
+    function = ir.function(callee.name, params, body, type_together(callee.outputs))
+    return ir.evolve(function, spans=spans)

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from explorer import dtypes, ir
 from explorer.frontend.stablehlo.elementwise import binary
@@ -19,14 +20,13 @@ from explorer.frontend.stablehlo.reductions import (
     reduction_for,
 )
 from explorer.frontend.stablehlo.shapes import cut
-from explorer.frontend.stablehlo.site import (
-    Site,
+from explorer.frontend.stablehlo.site import Site, rule
+from explorer.frontend.stablehlo.tensors import (
     along,
     cast,
     counting,
     dtype_of,
     reshape,
-    rule,
     shape_of,
     stretch,
 )
@@ -93,6 +93,32 @@ def _laid_over(
     return functools.reduce(Expr.__and__, covers) if covers else ir.const(True), update
 
 
+class _AxisNames(NamedTuple):
+    """Gather and scatter have the same lists of axes, under different names."""
+
+    window: str  # the elements' axes that run within a window
+    collapsed: str  # the operand's axes on which a window has one element, and no axis
+    mapped: str  # the operand's axis for each entry of an index vector
+    batching: str  # the operand's axes that run in step with...
+    index_batching: str  # ...these axes of the indices
+
+
+_GATHER = _AxisNames(
+    "offset_dims",
+    "collapsed_slice_dims",
+    "start_index_map",
+    "operand_batching_dims",
+    "start_indices_batching_dims",
+)
+_SCATTER = _AxisNames(
+    "update_window_dims",
+    "inserted_window_dims",
+    "scatter_dims_to_operand_dims",
+    "input_batching_dims",
+    "scatter_indices_batching_dims",
+)
+
+
 @dataclass
 class _Addressing:
     """How the elements of a gather's result, or of a scatter's updates, lie in the operand.
@@ -108,16 +134,21 @@ class _Addressing:
 
 
 def _addressing(
-    site: Site, x: Expr, indices: Expr, shape: Sequence[int], names: Sequence[str]
+    site: Site, x: Expr, indices: Expr, shape: Sequence[int], names: _AxisNames
 ) -> _Addressing:
     rank, extents = len(shape), shape_of(x)
-    window_axes = site.axes(names[0], rank=rank, fill=0)
-    collapsed, mapped, batching = (site.axes(n, rank=len(extents), fill=0) for n in names[1:4])
+    window_axes = site.axes(names.window, rank=rank, fill=0)
+    collapsed, mapped, batching = (
+        site.axes(name, rank=len(extents), fill=0)
+        for name in (names.collapsed, names.mapped, names.batching)
+    )
     (vector_axis,) = site.ints("index_vector_dim", count=1, fill=0)
     if vector_axis == len(shape_of(indices)):
         indices = call("expand_dims", indices, axis=vector_axis)
     index_shape = shape_of(indices)
-    index_batching = site.axes(names[4], rank=len(index_shape), count=len(batching), fill=0)
+    index_batching = site.axes(
+        names.index_batching, rank=len(index_shape), count=len(batching), fill=0
+    )
     others = [axis for axis in range(len(index_shape)) if axis != vector_axis]
     batch_axes = [axis for axis in range(rank) if axis not in window_axes]
     kept = [axis for axis in range(len(extents)) if axis not in collapsed + batching]
@@ -175,8 +206,7 @@ def _whole_slices(at: _Addressing, extents: Sequence[int], rank: int) -> int | N
 def _gather(site: Site) -> Expr:
     x, indices = site.tensors(2)
     extents, rank = shape_of(x), len(site.shape)
-    names = "offset_dims collapsed_slice_dims start_index_map operand_batching_dims"
-    at = _addressing(site, x, indices, site.shape, [*names.split(), "start_indices_batching_dims"])
+    at = _addressing(site, x, indices, site.shape, _GATHER)
     sizes = site.ints("slice_sizes", count=len(extents))
     fits = all(size == at.sizes.get(axis, 1) <= extents[axis] for axis, size in enumerate(sizes))
     site.require(fits, f"cannot cut slices of {sizes} from {x.type} to give {site.type}")
@@ -192,10 +222,7 @@ def _scatter(site: Site) -> Expr:
     x, indices, updates = site.tensors(3)
     extents, shape = shape_of(x), shape_of(updates)
     site.require(dtype_of(x) == dtype_of(updates), f"cannot put {updates.type} into {x.type}")
-    names = (
-        "update_window_dims inserted_window_dims scatter_dims_to_operand_dims input_batching_dims"
-    )
-    at = _addressing(site, x, indices, shape, [*names.split(), "scatter_indices_batching_dims"])
+    at = _addressing(site, x, indices, shape, _SCATTER)
     if 0 in extents or 0 in shape:
         return site.exactly(x)
     if len(at.window_axes) == len(shape):  # one window, as in `x.at[1:3].set(y)`

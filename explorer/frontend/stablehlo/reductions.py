@@ -1,4 +1,4 @@
-"""Operators that combine many elements into one: reductions, windows, products, convolutions."""
+"""Operators that combine many elements into one: along whole axes, or within windows."""
 
 import math
 from collections.abc import Sequence
@@ -8,19 +8,18 @@ import numpy as np
 
 from explorer import dtypes, ir
 from explorer.frontend.stablehlo.elementwise import BINARY, binary
-from explorer.frontend.stablehlo.shapes import cut, flip, pad
-from explorer.frontend.stablehlo.site import (
-    Site,
+from explorer.frontend.stablehlo.shapes import cut, pad
+from explorer.frontend.stablehlo.site import Site, rule
+from explorer.frontend.stablehlo.syntax import Region, unquoted
+from explorer.frontend.stablehlo.tensors import (
     cast,
     counting,
     dtype_of,
     reshape,
-    rule,
     shape_of,
     stretch,
     transpose,
 )
-from explorer.frontend.stablehlo.syntax import Region, unquoted
 from explorer.ir import Expr, call
 
 REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
@@ -149,7 +148,7 @@ def _reduce(site: Site) -> list[Expr]:
     return site.all_exactly(reduce(site, inputs, starts, axes))
 
 
-def _windows(
+def sliding_windows(
     x: Expr, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
 ) -> Expr:
     """Split each of the last axes in two: which window, and where in that window."""
@@ -183,7 +182,7 @@ def _reduce_window(site: Site) -> list[Expr]:
     tiles = rank == 4 and sizes == strides == [1, 1, sizes[3], sizes[3]] and dilations == [1] * 4
     if tiles and len(inputs) == 1 and combiner(site) == "maximum" and _is_neutral("max", starts[0]):
         return [site.exactly(call("max_pool2d", padded[0], size=sizes[3]))]
-    windows = [_windows(x, sizes, strides, dilations) for x in padded]
+    windows = [sliding_windows(x, sizes, strides, dilations) for x in padded]
     return site.all_exactly(reduce(site, windows, starts, list(range(1, 2 * rank, 2))))
 
 
@@ -202,7 +201,7 @@ def _select_and_scatter(site: Site) -> Expr:
 
     def rows(x: Expr, fill: Expr) -> Expr:
         padded = pad(site, x, fill, ends[::2], ends[1::2], [])
-        windows = _windows(padded, sizes, strides, [1] * rank)
+        windows = sliding_windows(padded, sizes, strides, [1] * rank)
         site.require(shape_of(windows)[::2] == shape_of(adjoints), "needs a value for each window")
         windows = transpose(windows, [*range(0, 2 * rank, 2), *range(1, 2 * rank, 2)])
         return reshape(windows, [*shape_of(adjoints), math.prod(sizes)])
@@ -214,104 +213,3 @@ def _select_and_scatter(site: Site) -> Expr:
     chosen = site.emit(call("sum", call("where", is_best, places, 0), axis=rank), "chosen")
     totals = cut(call("scatter_add", adjoints, chosen, extent=size + 1), 0, 0, size)
     return site.exactly(start + reshape(totals, extents))
-
-
-def contract(
-    site: Site, a: Expr, b: Expr, batch: Sequence[list[int]], summed: Sequence[list[int]]
-) -> Expr:
-    """Any product as a `matmul`. Its axes are the batch's, then `a`'s others, then `b`'s."""
-    extents, free = [], []
-    for x, own_batch, own_summed in zip((a, b), batch, summed, strict=True):
-        shape = shape_of(x)
-        named = site.distinct(own_batch + own_summed, len(shape))
-        free.append([axis for axis in range(len(shape)) if axis not in named])
-        extents.append(
-            [[shape[axis] for axis in part] for part in (own_batch, own_summed, free[-1])]
-        )
-    (outer, inner, rows), (b_outer, b_inner, columns) = extents
-    site.require((outer, inner) == (b_outer, b_inner), f"cannot pair {a.type} with {b.type}")
-    # With no batch, `@` takes a vector as it is.
-    m, n = ([math.prod(part)] if part or outer else [] for part in (rows, columns))
-    k = math.prod(inner)
-    a = reshape(transpose(a, batch[0] + free[0] + summed[0]), [*outer, *m, k])
-    b = reshape(transpose(b, batch[1] + summed[1] + free[1]), [*outer, k, *n])
-    product = cast(a, "i64") @ cast(b, "i64") > 0 if dtype_of(a) == "bool" else a @ b
-    return reshape(product, [*outer, *rows, *columns])
-
-
-def _factors(site: Site) -> list[Expr]:
-    """The operands, widened first if the result's element type asks for that."""
-    return [cast(x, dtype_of(site.type)) for x in site.tensors(2)]
-
-
-@rule("dot")
-def _dot(site: Site) -> Expr:
-    a, b = _factors(site)
-    return site.exactly(contract(site, a, b, ([], []), ([len(shape_of(a)) - 1], [0])))
-
-
-@rule("dot_general")
-def _dot_general(site: Site) -> Expr:
-    def pairs(kind: str) -> list[list[int]]:
-        if not site.has(f"{kind}_dims"):
-            return [site.ints(f"{side}_{kind}_dimensions", fill=0) for side in ("lhs", "rhs")]
-        written = site.attribute(f"{kind}_dims")
-        site.require(isinstance(written, list) and len(written) == 2, "needs `[...] x [...]`")
-        return [site.integers(side, f"{kind}_dims") for side in written]
-
-    a, b = _factors(site)
-    return site.exactly(contract(site, a, b, pairs("batching"), pairs("contracting")))
-
-
-def _layouts(site: Site, rank: int) -> list[list[int]]:
-    """The axes of the input, the kernel and the output, in the order that `conv2d` has them."""
-    written = site.attribute("dim_numbers", "dimension_numbers")
-    three = isinstance(written, list) and [type(item) for item in written] == [list] * 3
-    site.require(three, "needs three layouts, such as `[b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1]`")
-    orders = []
-    for layout, letters in zip(written, ("bf", "oi", "bf"), strict=True):
-        found, wanted = [*map(str, layout)], [*letters, *map(str, range(rank - 2))]
-        site.require(sorted(found) == sorted(wanted), f"needs a layout of {', '.join(wanted)}")
-        orders.append([found.index(label) for label in wanted])
-    return orders
-
-
-@rule("convolution")
-def _convolution(site: Site) -> Expr:
-    x, w = _factors(site)
-    rank = len(shape_of(x))
-    site.require(len(shape_of(w)) == rank > 2, f"cannot slide {w.type} over {x.type}")
-    x_order, w_order, out_order = _layouts(site, rank)
-    strides, spread, dilations = (
-        site.ints(*names, count=rank - 2, fill=1, least=1)
-        for names in (
-            ("stride", "window_strides"),
-            ("lhs_dilate", "lhs_dilation"),
-            ("rhs_dilate", "rhs_dilation"),
-        )
-    )
-    ends = site.ints("pad", "padding", count=2 * (rank - 2), fill=0, least=None)
-    backwards = site.ints("reverse", "window_reversal", count=rank - 2, fill=0)
-    (groups,) = site.ints("feature_group_count", count=1, fill=1, least=1)
-    if site.ints("batch_group_count", count=1, fill=1) != [1]:
-        raise site.error("with batch groups is not supported")
-
-    x = transpose(x, x_order)
-    w = flip(transpose(w, w_order), [2 + axis for axis, flag in enumerate(backwards) if flag])
-    (batch, channels, *_), (filters, depth, *sizes) = shape_of(x), shape_of(w)
-    fits = channels == depth * groups and filters % groups == 0 and all(sizes)
-    site.require(fits, f"cannot slide {w.type} over {x.type} in {groups} group(s)")
-    plain = rank == 4 and groups == 1 and strides[0] == strides[1] and dilations == [1, 1]
-    margin = ends[0] if plain and len(set(ends)) == 1 and ends[0] > 0 else 0
-    low, high = ([0, 0, *(end - margin for end in ends[side::2])] for side in (0, 1))
-    zero = ir.const(False, dtype_of(x))
-    x = pad(site, x, zero, low, high, [0, 0, *(step - 1 for step in spread)])
-    if plain:
-        y: Expr = call("conv2d", x, w, stride=strides[0], padding=margin)
-    else:
-        x = reshape(x, [batch, groups, depth, *shape_of(x)[2:]])
-        w = reshape(w, [groups, filters // groups, depth, *sizes])
-        summed = [*range(2, rank + 1)], [*range(2, 2 * rank - 1, 2)]
-        y = contract(site, w, _windows(x, sizes, strides, dilations), ([0], [1]), summed)
-        y = transpose(reshape(y, [filters, *shape_of(y)[2:]]), [1, 0, *range(2, rank)])
-    return site.exactly(transpose(y, [out_order.index(axis) for axis in range(rank)]))

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from explorer import ir
-from explorer.frontend.stablehlo.site import (
-    Site,
+from explorer.frontend.stablehlo.site import Site, rule
+from explorer.frontend.stablehlo.tensors import (
     Value,
     along,
     counting,
     dtype_of,
     reshape,
-    rule,
     shape_of,
     transpose,
 )

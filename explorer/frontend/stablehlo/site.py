@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,31 +12,13 @@ from explorer import ir
 from explorer.errors import DiagnosticError
 from explorer.frontend.stablehlo.literals import read_dense, read_type
 from explorer.frontend.stablehlo.syntax import Dense, Operation, Region, unquoted
+from explorer.frontend.stablehlo.tensors import Value, shape_of
 from explorer.ir.signatures import REQUIRED
 
 if TYPE_CHECKING:
     from explorer.frontend.stablehlo.importer import Scope
 
 MAX_ATTRIBUTE_ITEMS = 1024
-
-
-@dataclass(frozen=True)
-class Value:
-    """An SSA value. `narrow` may have a smaller shape than `type`, which it broadcasts to.
-
-    StableHLO writes every broadcast out. Putting them off lets `x + b` read as it was written.
-    """
-
-    narrow: ir.Expr
-    type: ir.Type
-    counts_along: int | None = None  # the axis, if this is an `iota`
-
-    @property
-    def full(self) -> ir.Expr:
-        if self.narrow.type == self.type:
-            return self.narrow
-        assert isinstance(self.type, ir.TensorType)
-        return ir.call("broadcast_to", self.narrow, shape=self.type.shape)
 
 
 # A rule gives one expression for each result. An expression may be narrow, like a `Value`.
@@ -55,48 +36,6 @@ def rule(*names: str, elementwise: bool = False) -> Callable[[Rule], Rule]:
         return function
 
     return register
-
-
-def shape_of(value: ir.Expr | Value | ir.Type) -> tuple[int, ...]:
-    type = value if isinstance(value, ir.Type) else value.type
-    if not isinstance(type, ir.TensorType):
-        raise DiagnosticError(f"expected a tensor, but this is {type}")
-    return type.shape  # type: ignore[return-value]
-
-
-def dtype_of(value: ir.Expr | Value | ir.Type) -> str:
-    shape_of(value)
-    return str(ir.dtype_of(value if isinstance(value, ir.Type) else value.type))
-
-
-def cast(x: ir.Expr, dtype: str) -> ir.Expr:
-    return x if dtype_of(x) == dtype else ir.call("cast", x, dtype=dtype)
-
-
-def reshape(x: ir.Expr, shape: Sequence[int]) -> ir.Expr:
-    return x if shape_of(x) == tuple(shape) else ir.call("reshape", x, shape=tuple(shape))
-
-
-def transpose(x: ir.Expr, axes: Sequence[int]) -> ir.Expr:
-    if list(axes) == list(range(len(shape_of(x)))):
-        return x
-    return ir.call("transpose", x, axes=None if list(axes) == [1, 0] else tuple(axes))
-
-
-def stretch(x: ir.Expr, shape: Sequence[int]) -> ir.Expr:
-    return Value(x, ir.TensorType(dtype_of(x), tuple(shape))).full
-
-
-def along(x: ir.Expr, axes: Sequence[int], rank: int) -> ir.Expr:
-    """`x` with its axes at these places of a tensor of `rank`, ready to be broadcast."""
-    extents = dict(zip(axes, shape_of(x), strict=True))
-    x = transpose(x, sorted(range(len(axes)), key=axes.__getitem__))
-    return reshape(x, [extents.get(axis, 1) for axis in range(min(axes, default=rank), rank)])
-
-
-def counting(extent: int, axis: int = 0, rank: int = 1, dtype: str = "i64") -> ir.Expr:
-    """0, 1, 2... along one axis."""
-    return along(cast(ir.call("arange", start=extent), dtype), [axis], rank)
 
 
 class Site:

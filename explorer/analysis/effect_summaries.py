@@ -88,14 +88,14 @@ class _Holders:
     of_refs: frozenset[str]
     of_functions: frozenset[str]
 
-    def refs(self, type: ir.Type | None) -> bool:
+    def hold_ref(self, type: ir.Type | None) -> bool:
         return _reaches(type, ir.RefType, self.of_refs)
 
-    def functions(self, type: ir.Type | None) -> bool:
+    def hold_function(self, type: ir.Type | None) -> bool:
         return _reaches(type, ir.FuncType, self.of_functions)
 
-    def either(self, type: ir.Type | None) -> bool:
-        return self.refs(type) or self.functions(type)
+    def hold_either(self, type: ir.Type | None) -> bool:
+        return self.hold_ref(type) or self.hold_function(type)
 
 
 def _reaches(type: ir.Type | None, kind: type[ir.Type], through: Iterable[str]) -> bool:
@@ -205,7 +205,7 @@ class _Walk:
             call, latent = call.excuse(), latent.excuse()
         elif function.name and function.attrs.get("impure") and not call.impure:
             types = (*(param.type for param in function.params), function.body.result.type)
-            if not any(map(self.holders.either, types)):  # so it is the user's word
+            if not any(map(self.holders.hold_either, types)):  # so it is the user's word
                 call = _union((call, Summary(Effect.EXTERNAL)))
         if call.impure or any(how is not CALLS for how, _ in call.uses):
             self.findings.impure_functions[function] = None
@@ -310,20 +310,22 @@ class _Walk:
             return summary if summary.effect else NOTHING
         parts = [Summary(summary.impure, summary.excused)]
         for how, target in summary.uses:
-            given = target
+            given: ir.Expr | None
             if isinstance(target, int):
-                given = args[target] if target < len(args) else None  # type: ignore[assignment]
-            if how is CALLS and isinstance(given, ir.Expr):
+                given = args[target] if target < len(args) else None
+            else:
+                given = target
+            if how is CALLS and given is not None:
                 parts.append(self.called_by_another(given, (*active, code)))
             else:
-                parts.append(self.use(how, given))  # type: ignore[arg-type]
+                parts.append(self.use(how, given))
         return _union(parts)
 
     def called_by_another(self, value: ir.Expr, active: tuple[ir.Expr, ...]) -> Summary:
         """What a callee may do with a function, and with any that it gets from that one."""
         summary = self.apply(value, (), active)
         if isinstance(value.type, ir.FuncType) and any(
-            map(self.holders.functions, (*value.type.params, value.type.result))
+            map(self.holders.hold_function, (*value.type.params, value.type.result))
         ):
             return _union((summary, _using(CALLS, None)))
         return summary
@@ -333,21 +335,22 @@ class _Walk:
         impure, excused = body.impure, body.excused
         positions = {param: position for position, param in enumerate(function.params)}
         uses: set[Use] = set()
-        untraced = set()
+        untraced: set[Effect] = set()  # how it uses cells and functions that it cannot trace
         for how, target in body.uses:
             if not isinstance(target, ir.Var):
                 untraced.add(how)
             elif target in positions or self.depth_of.get(target, 0) < len(self.open):
-                uses.add((how, positions.get(target, target)))
+                uses.add((how, positions.get(target, target)))  # a parameter, or captured
             elif how is CALLS or ir.op_name(self.definitions.get(target)) != "ref":
                 untraced.add(how)
-        if CALLS in untraced:
+        if CALLS in untraced:  # the callee may be any code that this function mentions
             impure, excused = impure | latent.impure, excused | latent.excused
             untraced |= {Effect.READS, Effect.WRITES}
         for var in (*function.params, *ir.free_vars(function)) if untraced else ():
             for how in untraced:
-                if (self.holders.functions if how is CALLS else self.holders.refs)(var.type):
+                leads_there = self.holders.hold_function if how is CALLS else self.holders.hold_ref
+                if leads_there(var.type):
                     uses.add((how, positions.get(var, var)))
-        if not self.holders.either(function.body.result.type):
+        if not self.holders.hold_either(function.body.result.type):
             impure &= ~Effect.ALLOCATES
         return Summary(impure, excused, frozenset(uses))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 Loop = ast.For | ast.While
 Compound = ast.If | ast.Match | Loop | ast.With
+Jump = ast.Return | ast.Break | ast.Continue
 
 
 def arms(statement: ast.If | ast.Match) -> list[list[ast.stmt]]:
@@ -27,19 +28,24 @@ def _own_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             stack += reversed(list(ast.iter_child_nodes(node)))
 
 
-def assigned(nodes: Iterable[ast.AST]) -> list[str]:
-    """The names that the nodes bind, in order."""
-    names: dict[str, None] = {}
+def assignments(nodes: Iterable[ast.AST]) -> dict[str, ast.AST]:
+    """The names that the nodes bind, in order, each with the last place that binds it."""
+    places: dict[str, ast.AST] = {}
     for node in _own_scope(nodes):
         if isinstance(node, ast.Name):
             if isinstance(node.ctx, ast.Store):
-                names[node.id] = None
+                places[node.id] = node
         elif isinstance(node, ast.FunctionDef | ast.MatchAs) and node.name:
-            names[node.name] = None
-    return list(names)
+            places[node.name] = node
+    return places
+
+
+def assigned(nodes: Iterable[ast.AST]) -> list[str]:
+    return list(assignments(nodes))
 
 
 def _read(node: ast.AST | None) -> set[str]:
+    """The names that `node` reads, with those that the functions inside it capture."""
     names: set[str] = set()
     for part in _own_scope([node] if node else []):
         if isinstance(part, ast.Name):
@@ -63,12 +69,12 @@ def is_endless(statement: ast.stmt) -> bool:
 
 
 class Flow:
-    """Facts about the statements of one function."""
+    """Facts about the statements of one function. A name is live where its value may be read."""
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.live_after: dict[ast.stmt, frozenset[str]] = {}
         self.live_at_head: dict[ast.stmt, frozenset[str]] = {}
-        self._exposed: dict[ast.stmt, set[str]] = {}
+        self._exposed: dict[ast.stmt, set[str]] = {}  # what a round reads before assigning it
         self._exits: dict[ast.stmt, frozenset[type]] = {}
         if any(isinstance(statement, Compound) for statement in body):
             self._live_before(body, set(), None, record=True)
@@ -84,7 +90,7 @@ class Flow:
         return found | {ast.Pass}
 
     def _statement_exits(self, statement: ast.stmt) -> frozenset[type]:
-        if isinstance(statement, ast.Return | ast.Break | ast.Continue):
+        if isinstance(statement, Jump):
             return frozenset({type(statement)})
         if not isinstance(statement, Compound):
             return frozenset({ast.Pass})
@@ -144,6 +150,7 @@ class Flow:
         return live
 
     def _live_before_loop(self, loop: Loop, after: set[str], record: bool) -> set[str]:
+        """A second round needs nothing that the first did not, so no fixed point is sought."""
         if loop not in self._exposed:
             needs = self._live_before(loop.body, set(), (set(), set()), record=False)
             own = {*assigned([loop.target])} if isinstance(loop, ast.For) else set()

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 
 from explorer import ir, limits
 from explorer.frontend.annotations import plain_parameters, read_signature
-from explorer.frontend.decorations import read_attrs
-from explorer.frontend.flow import Flow, Loop, arms, assigned, is_endless
-from explorer.frontend.graph_statements import End, Frame, StatementReader
+from explorer.frontend.function_attrs import read_attrs
+from explorer.frontend.graph_statements import End, Frame, Rest, StatementReader
 from explorer.frontend.linking import Globals
-from explorer.frontend.syntax import Syntax, dotted, number
+from explorer.frontend.statement_flow import Flow, Loop, arms, assigned, is_endless
+from explorer.frontend.syntax import ZERO_STEP, Syntax, last_name
+from explorer.ir.builder import close_literal
 
 _NOT_A_RANGE = "a `for` runs over a `range`, or over a fixed list that is annotated or written out"
 _RANGE_HINT = "write `for i in range(n)` and index; for a `List`, use `map` or `foldl`"
@@ -35,37 +36,31 @@ def read_function(syntax: Syntax, globals: Globals, node: ast.FunctionDef) -> ir
 class FunctionReader(StatementReader):
     copies = 1  # how many times the loops around this statement repeat it
 
-    def statement(
-        self, node: ast.stmt, body: Sequence[ast.stmt], next: int, end: End
-    ) -> ir.Expr | None:
+    def statement(self, node: ast.stmt, rest: Rest, end: End) -> ir.Expr | None:
         match node:
             case ast.Return(None | ast.Constant(None)):
                 return ir.make_tuple()
             case ast.Return(ast.expr() as value):
                 return self.expr(value)
             case ast.Break() | ast.Continue():
-                jump = (
-                    self.frame.on_break if isinstance(node, ast.Break) else self.frame.on_continue
-                )
-                if jump is None:
-                    self.fail(
-                        node,
-                        f"`{ast.unparse(node)}` is outside a loop",
-                        "to leave a function, use `return`",
-                    )
+                is_break = isinstance(node, ast.Break)
+                if (jump := self.frame.on_break if is_break else self.frame.on_continue) is None:
+                    hint = "to leave a function, use `return`"
+                    self.fail(node, f"`{ast.unparse(node)}` is outside a loop", hint)
                 return jump()
+            case ast.If() | ast.Match() if self.frame.flow.exits([node]) == {ast.Pass}:
+                self.joining_branch(node)
             case ast.If() | ast.Match():
-                if self.frame.flow.exits([node]) == {ast.Pass}:
-                    self.joining_branch(node)
-                    return None
-                return self.leaving_branch(node, body[next:], end)
-            case ast.For(_, over, _, []) if not isinstance(over, ast.Call):
+                return self.leaving_branch(node, rest(), end)
+            case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
+                self.syntax.unsupported(node)
+            case ast.For(_, over) if not isinstance(over, ast.Call):
                 self.unrolled_loop(node)
             case ast.For() | ast.While():
-                return self.loop(node, body, next, end)
-            case ast.With([ast.withitem(ast.Call(function, [], []), None)]) if dotted(
-                function
-            ).endswith("dataflow"):
+                return self.loop(node, rest, end)
+            case ast.With([ast.withitem(ast.Call(function, [], []), None)]) if (
+                last_name(function) == "dataflow"
+            ):
                 self.dataflow(node)
             case _:
                 self.simple_statement(node)
@@ -87,11 +82,8 @@ class FunctionReader(StatementReader):
         clauses = []
         for case in node.cases:
             if case.guard:
-                self.fail(
-                    case.guard,
-                    "a `case` has no guard",
-                    "move the test into the case's body, as an `if`",
-                )
+                hint = "move the test into the case's body, as an `if`"
+                self.fail(case.guard, "a `case` has no guard", hint)
             bound: dict[str, ir.Var] = {}
             pattern = self.pattern(case.pattern, bound)
             clauses.append(ir.Clause(pattern, read_arm(case.body, bound), spans=pattern.spans))
@@ -102,8 +94,10 @@ class FunctionReader(StatementReader):
         return [name for name in assigned([node]) if name in self.frame.flow.live_after[node]]
 
     def current(self, names: Sequence[str], at: ast.stmt) -> tuple[ir.Expr, ...]:
+        """The variables that the names stand for on this path."""
+        values = []
         for name in names:
-            if name not in self.scope:
+            if (var := self.variable(name, at)) is None:
                 keyword = type(at).__name__.lower()
                 hint = f"give `{name}` a value before the `{keyword}`"
                 self.fail(
@@ -111,9 +105,11 @@ class FunctionReader(StatementReader):
                     f"`{name}` is used after this `{keyword}`, but not every path assigns it",
                     hint,
                 )
-        return tuple([self.dimension(name, at) for name in names])
+            values.append(var)
+        return tuple(values)
 
     def packed(self, names: Sequence[str], at: ast.stmt) -> ir.Expr:
+        """The names' values as one, which `unpacked` gives back to them."""
         values = self.current(names, at)
         return values[0] if len(values) == 1 else ir.Tuple(values, spans=self.spans(at))
 
@@ -126,42 +122,29 @@ class FunctionReader(StatementReader):
             self.scope[name] = self.bind(name, ir.Field(whole, index, spans=self.spans(at)), at)
 
     def joining_branch(self, node: ast.If | ast.Match) -> None:
+        """Every arm runs to its end, so the statement's value is that of the names it assigns."""
         names = self.needed_after(node)
 
         def read_arm(body: list[ast.stmt], bound: dict[str, ir.Var]) -> ir.Block:
             block = self.block(body, lambda: self.packed(names, node), node, bound)
-            # An arm that ends with `x = value` gives that value.
-            last = block.bindings[-1] if block.bindings else None
-            plain = (
-                body
-                and isinstance(body[-1], ast.Assign | ast.AugAssign)
-                and isinstance(last, ir.Binding)
-            )
-            if (
-                plain
-                and isinstance(last, ir.Binding)
-                and last.var is block.result
-                and not last.dims
-                and not isinstance(last.value, ir.Function)
-            ):
-                return ir.evolve(block, bindings=block.bindings[:-1], result=last.value)
-            return block
+            ends_by_assigning = body and isinstance(body[-1], ast.Assign | ast.AugAssign)
+            return _without_last_name(block) if ends_by_assigning else block
 
         self.unpacked(names, self.branch(node, read_arm), node)
 
     def leaving_branch(
         self, node: ast.If | ast.Match, rest: Sequence[ast.stmt], end: End
     ) -> ir.Expr:
+        """Some arm may jump away, so the rest of the block moves into those that do not."""
         going_on = [arm for arm in arms(node) if ast.Pass in self.frame.flow.exits(arm)]
         if rest and len(going_on) > 1:
-            end, rest = (
-                self.continuation(f"after_{type(node).__name__.lower()}", node, rest, end),
-                [],
-            )
+            name = f"after_{type(node).__name__.lower()}"
+            end, rest = self.continuation(name, node, rest, end), []
         value = self.branch(node, lambda body, bound: self.block([*body, *rest], end, node, bound))
         return self.bind("result", value, node)
 
     def parameters(self, names: Sequence[str], at: ast.stmt) -> dict[str, ir.Var]:
+        """New variables that take over from the names' present ones, captured or not."""
         params = {
             name: ir.Var(name, self.declared.get(name), spans=self.spans(at)) for name in names
         }
@@ -170,17 +153,15 @@ class FunctionReader(StatementReader):
         )
         return params
 
-    def jump(self, target: ir.Var, names: Sequence[str], at: ast.stmt, *first: ir.Expr) -> ir.Expr:
+    def jump(
+        self, target: ir.Var, names: Sequence[str], at: ast.stmt, counter: ir.Expr | None = None
+    ) -> ir.Expr:
         """A call that stands for a jump. The labels let a type error name the user's variable."""
-        labels = ("the loop's counter",) * len(first) + tuple(
-            f"`{name}`, whose type cannot change," for name in names
-        )
-        return ir.Call(
-            target,
-            (*first, *self.current(names, at)),
-            ir.Attrs(labels=labels),
-            spans=self.spans(at),
-        )
+        args = self.current(names, at)
+        labels = tuple(f"`{name}`, whose type cannot change," for name in names)
+        if counter is not None:
+            args, labels = (counter, *args), ("the loop's counter", *labels)
+        return ir.Call(target, args, ir.Attrs(labels=labels), spans=self.spans(at))
 
     def continuation(self, name: str, node: ast.stmt, rest: Sequence[ast.stmt], end: End) -> End:
         """Make a function of the statements after `node`, and give the way to go there."""
@@ -194,68 +175,73 @@ class FunctionReader(StatementReader):
 
     # Loops
 
-    def loop(self, node: Loop, body: Sequence[ast.stmt], next: int, end: End) -> ir.Expr | None:
-        if node.orelse:
-            self.fail(
-                node.orelse[0],
-                "a loop has no `else`",
-                "set a flag before the `break`, and test it afterwards",
-            )
-        flow, spans = self.frame.flow, self.spans(node)
-        counter = self.counter(node) if isinstance(node, ast.For) else None
-        results = self.needed_after(node)
-        if counter and counter.var.name in results:
-            hint = "copy it to another variable inside the loop"
-            self.fail(node, f"the loop variable `{counter.var.name}` is used after its loop", hint)
-        carried = [name for name in assigned(node.body) if name in flow.live_at_head[node]]
-        if is_endless(node):  # it only ends by `break`, so a result may get its first value inside
-            carried = [name for name in carried if name in self.scope]
-        for name in carried:
-            if name not in self.scope:
-                self.fail(
-                    node,
-                    f"`{name}` may be used before the loop assigns it",
-                    f"give `{name}` a value before the loop",
-                )
+    def loop(self, node: Loop, following: Rest, end: End) -> ir.Expr | None:
+        """Make a function that runs one round and calls itself, or else leaves the loop.
 
-        ways = flow.exits(node.body)
+        while n > 0:              def loop(n, total):
+            total += n                if n > 0:
+            n -= 1                        return loop(n - 1, total + n)
+        return total                  return total
+                                  total = loop(n, total)
+        """
+        frame, spans = self.frame, self.spans(node)
+        counter = self.counter(node) if isinstance(node, ast.For) else None
+        own = {counter.var.name: counter.var} if counter else {}
+        results = self.needed_after(node)
+        for name in own.keys() & results:
+            hint = "copy it to another variable inside the loop"
+            self.fail(node, f"the loop variable `{name}` is used after its loop", hint)
+        carried = self.carried(node)
+
+        # A loop that may `return` gives the function's result, so what follows it moves inside.
+        ways = frame.flow.exits(node.body)
         returns = ast.Return in ways
-        rest: Sequence[ast.stmt] = body[next:] if returns else []
-        leave = end if returns else lambda: self.packed(results, node)
+        leave, rest = (end, following()) if returns else (lambda: self.packed(results, node), [])
         if rest and ast.Break in ways:
             leave, rest = self.continuation("after_loop", node, rest, end), []
 
         var = ir.Var("loop", spans=spans)
         params = self.parameters(carried, node)
-        frame = self.frame
+
+        def condition() -> ir.Expr:
+            if isinstance(node, ast.While):
+                return self.expr(node.test)
+            assert counter is not None
+            return counter.test
 
         def again() -> ir.Expr:
-            return self.jump(var, carried, node, *([counter.next] if counter else []))
+            return self.jump(var, carried, node, counter.next if counter else None)
 
-        def round_and_exit() -> ir.Expr:
-            test = counter.test if counter else self.expr(node.test)  # type: ignore[union-attr]
-            self.frame = Frame(flow, frame.inherited, again, leave)
-            inside = self.block(
-                node.body, again, node, {counter.var.name: counter.var} if counter else {}
-            )
+        def round_or_exit() -> ir.Expr:
+            test = condition()
+            self.frame = Frame(frame.flow, frame.inherited, on_continue=again, on_break=leave)
+            inside = self.block(node.body, again, node, own)
             self.frame = frame
             if is_endless(node):
                 self.items += inside.bindings
                 return inside.result
-            return self.bind(
-                "result", ir.If(test, inside, self.block(rest, leave, node), spans=spans), node
-            )
+            outside = self.block(rest, leave, node)
+            return self.bind("result", ir.If(test, inside, outside, spans=spans), node)
 
-        block = self.block([], round_and_exit, node, params)
-        own = (counter.var,) if counter else ()
-        self.items.append(
-            ir.Binding(var, ir.Function((*own, *params.values()), block, spans=spans), spans=spans)
-        )
-        start = self.jump(var, carried, node, *([counter.start] if counter else []))
-        if returns or ast.Pass not in flow.exits([node]):
+        body = self.block([], round_or_exit, node, params)
+        function = ir.Function((*own.values(), *params.values()), body, spans=spans)
+        self.items.append(ir.Binding(var, function, spans=spans))
+        start = self.jump(var, carried, node, counter.start if counter else None)
+        if returns or ast.Pass not in frame.flow.exits([node]):
             return start
         self.unpacked(results, start, node)
         return None
+
+    def carried(self, node: Loop) -> list[str]:
+        """The names whose values go from one round to the next, or out of the loop."""
+        names = [name for name in assigned(node.body) if name in self.frame.flow.live_at_head[node]]
+        if is_endless(node):  # it only ends by `break`, so a result may get its first value inside
+            return [name for name in names if isinstance(self.scope.get(name), ir.Var)]
+        for name in names:
+            if name not in self.scope:
+                hint = f"give `{name}` a value before the loop"
+                self.fail(node, f"`{name}` may be used before the loop assigns it", hint)
+        return names
 
     def unrolled_loop(self, node: ast.For) -> None:
         """The items of a fixed list may differ in type, so each gets its own copy of the body."""
@@ -276,57 +262,64 @@ class FunctionReader(StatementReader):
                 f"the loop's body would be copied more than {limits.NESTING:,} times",
                 _RANGE_HINT,
             )
+        # As in any loop, each round has variables of its own, which its closures may capture.
+        per_round = {*assigned([node])} - self.frame.flow.live_at_head[node]
         for index in range(len(known.fields)):
             self.assign(node.target, ir.Field(whole, index, spans=self.spans(node.iter)))
             for statement in node.body:
-                self.statement(statement, [], 0, ir.make_tuple)
+                self.statement(statement, list, ir.make_tuple)
+            for name in per_round:
+                self.scope.pop(name, None)
         self.copies = outer
 
     def counter(self, node: ast.For) -> "_Counter":
         match node.target, node.iter:
             case ast.Name(name), ast.Call(ast.Name("range"), [_] | [_, _] | [_, _, _] as args, []):
-                pass
+                roles = ("stop",) if len(args) == 1 else ("start", "stop", "step")
             case _:
                 self.fail(node.iter, _NOT_A_RANGE, _RANGE_HINT)
-        bounds: list[ir.Expr] = []
-        for role, arg in zip(
-            ("stop",) if len(args) == 1 else ("start", "stop", "step"), args, strict=False
-        ):
-            value = self.expr(arg)
-            if isinstance(value, ir.Literal) and type(value.value) is int:
-                value = ir.builder.close_literal(value, "i64")
-            elif not (isinstance(value, ir.Var) and value.type == ir.I64):
-                value = self.bind(role, value, arg, ir.I64)
-            bounds.append(value)
-        start, stop, step = (
-            [ir.const(0)] * (len(args) == 1) + bounds + [ir.const(1)] * (len(args) < 3)
-        )
+        bounds: dict[str, ir.Expr] = {"start": ir.const(0), "step": ir.const(1)}
+        for role, arg in zip(roles, args, strict=False):
+            bounds[role] = self.range_bound(role, arg)
+        stop, step = bounds["stop"], bounds["step"]
         var = ir.Var(name, ir.I64, spans=self.spans(node.target))
-        up, down = (self.apply(order, [var, stop], node.iter) for order in ("less", "greater"))
-        sign = number(args[2]) if len(args) == 3 else 1
-        if sign == 0:
-            self.fail(args[2], "the step of a `range` cannot be 0", "leave it out to count by 1")
-        test: ir.Expr = up if sign is None or sign > 0 else down
-        if sign is None:
-            nonzero, positive = (
-                self.apply(order, [step, ir.const(0)], node.iter)
-                for order in ("not_equal", "greater")
-            )
-            self.bind(
-                "_",
-                self.apply(
-                    "assert_true", [nonzero], node.iter, message="the step of a range cannot be 0"
-                ),
-                node,
-            )
-            test = ir.If(
-                positive, ir.Block((), up), ir.Block((), down), spans=self.spans(node.iter)
-            )
-        return _Counter(var, start, test, self.apply("add", [var, step], node.iter))
+
+        def apply(operator: str, *operands: ir.Expr, **attrs: str) -> ir.Expr:
+            return self.apply(operator, operands, node.iter, **attrs)
+
+        below, above = apply("less", var, stop), apply("greater", var, stop)
+        if (known_step := self.syntax.known_step(args)) is not None:
+            test = below if known_step > 0 else above
+        else:
+            nonzero = apply("not_equal", step, ir.const(0))
+            self.bind("_", apply("assert_true", nonzero, message=ZERO_STEP), node)
+            upwards, spans = apply("greater", step, ir.const(0)), self.spans(node.iter)
+            test = ir.If(upwards, ir.Block((), below), ir.Block((), above), spans=spans)
+        return _Counter(var, bounds["start"], test, apply("add", var, step))
+
+    def range_bound(self, role: str, node: ast.expr) -> ir.Expr:
+        """An i64 that is computed once, before the loop."""
+        value = self.loop_bound(node)
+        if isinstance(value, ir.Literal) and type(value.value) is int:
+            return close_literal(value, "i64")
+        if isinstance(value, ir.Var) and value.type == ir.I64:
+            return value
+        return self.bind(role, value, node, ir.I64)
+
+
+def _without_last_name(block: ir.Block) -> ir.Block:
+    """A block that ends with `x = value`, and gives `x`, can give `value` itself."""
+    match block.bindings[-1:]:
+        case (ir.Binding(var, value, ()),) if var is block.result:
+            if not isinstance(value, ir.Function):
+                return ir.evolve(block, bindings=block.bindings[:-1], result=value)
+    return block
 
 
 @dataclass(frozen=True)
 class _Counter:
+    """The variable of a `for`: its first value, whether to go on, and its value next round."""
+
     var: ir.Var
     start: ir.Expr
     test: ir.Expr

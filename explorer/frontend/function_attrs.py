@@ -6,13 +6,13 @@ from typing import Any
 from explorer import ir
 from explorer.errors import did_you_mean
 from explorer.frontend.expressions import ExpressionReader
-from explorer.frontend.syntax import dotted
+from explorer.frontend.syntax import last_name
 from explorer.ir.printer.lines import FLAGS
 
 
 def decorator_name(node: ast.expr) -> str:
     """The `kernel` of `@kernel`, `@ex.kernel` and `@kernel(...)`."""
-    return dotted(node.func if isinstance(node, ast.Call) else node).rpartition(".")[2]
+    return last_name(node.func if isinstance(node, ast.Call) else node)
 
 
 def is_kernel(node: ast.FunctionDef) -> bool:
@@ -20,9 +20,9 @@ def is_kernel(node: ast.FunctionDef) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value)) if isinstance(value, tuple) else not isinstance(value, ir.Expr)
-    )
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return not isinstance(value, ir.Expr)
 
 
 def read_attrs(reader: ExpressionReader, node: ast.FunctionDef) -> ir.Attrs:

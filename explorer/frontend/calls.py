@@ -1,0 +1,136 @@
+"""Reading a call of an operator, a cast, or one of the builtins of Python that the language has."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from explorer import ir
+from explorer.analysis.typing import surface
+from explorer.frontend.annotations import dtype_named
+from explorer.frontend.constants import default_dtype, index_array, is_literal_data, read_constant
+from explorer.frontend.syntax import dotted, is_none, items, string
+from explorer.ir.signatures import Param, Signature
+
+if TYPE_CHECKING:
+    from explorer.frontend.expressions import ExpressionReader
+
+
+@dataclass(frozen=True)
+class WrittenCall:
+    """A call, however it was spelled: `x.sum(0)` and `np.sum(x, 0)` are both `sum(x, 0)`."""
+
+    name: str
+    args: list[ast.expr]
+    keywords: dict[str, ast.expr]
+    node: ast.Call
+
+
+def read_builtin(reader: ExpressionReader, call: WrittenCall) -> ir.Expr | None:
+    """A cast, a constant, or a builtin that is not quite an operator. Anything else gives None."""
+    node, spans = call.node, reader.spans(call.node)
+    if dtype := dtype_named(node.func):
+        return _cast(reader, dtype, call)
+    if call.name in ("array", "asarray"):
+        return _array(reader, call)
+    if call.keywords:
+        return None
+    match call.name, call.args:
+        case "float", [ast.Constant(str()) as text]:
+            value = read_constant(reader.syntax, text, "f64", node).value
+            return ir.Literal(float(value), spans=spans)
+        case "len", [whole]:
+            return reader.member(whole, "len", node)
+        case "max" | "min", [_, second] if not (
+            isinstance(second, ast.Tuple | ast.List) or is_none(second)
+        ):
+            # The type of `first` will tell whether `other` is an axis or a value to compare with.
+            first, other = reader.in_order(call.args)
+            return reader.apply(call.name, [first], node, axis=other)
+        case "max" | "min" as name, [_, _, third, *_] if not _is_bool(third):
+            hint = f"write `{name}(a, {name}(b, c))`"
+            reader.fail(node, f"`{name}` takes two values, or a tensor and its axis", hint)
+        case "print", args:
+            texts = tuple(map(string, args))
+            values = reader.in_order(arg for arg in args if string(arg) is None)
+            return reader.apply(
+                "print", values, node, format=texts if len(values) < len(args) else None
+            )
+    return None
+
+
+def _is_bool(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, bool)
+
+
+def _cast(reader: ExpressionReader, dtype: str, call: WrittenCall) -> ir.Expr:
+    """`f32(1.5)` is a constant, and `f32(x)` is a cast."""
+    if len(call.args) != 1 or call.keywords:
+        hint = f"write `{dtype}([1, 2])` for a constant, or `{dtype}[2, 3]` for a type"
+        reader.fail(call.node, f"`{dtype}(...)` takes one value", hint)
+    (value,) = call.args
+    if isinstance(value, ast.List) or is_literal_data(value):
+        return read_constant(reader.syntax, value, dtype, call.node)
+    return reader.apply("cast", [reader.expr(value)], call.node, dtype=dtype)
+
+
+def _array(reader: ExpressionReader, call: WrittenCall) -> ir.Expr:
+    """`np.array([1, 2])`, with or without a dtype."""
+    if not call.args or set(call.keywords) - {"dtype"} or len(call.args) + len(call.keywords) > 2:
+        hint = "write `np.array([1, 2], dtype=f32)`, or just `f32([1, 2])`"
+        reader.fail(call.node, f"`{call.name}` takes numbers in brackets, and a dtype", hint)
+    data, *named = (*call.args, *call.keywords.values())
+    dtype = _dtype(reader, named[0]) if named else default_dtype(data)
+    return read_constant(reader.syntax, data, dtype, call.node)
+
+
+def read_operator_call(
+    reader: ExpressionReader, signature: Signature, call: WrittenCall
+) -> ir.Expr:
+    """The signature says which arguments are operands, and which are compile-time attributes."""
+    bound = signature.bind(call.args, call.keywords)
+    operands: list[ast.expr] = []
+    attrs: dict[str, Any] = {}
+    is_spread = False
+    for param in signature.params:
+        if (written := bound.get(param.name)) is None:
+            continue
+        if isinstance(written, list):
+            operands += written
+        elif param.is_attribute:
+            attrs[param.name] = _attribute(reader, param, written)
+        elif param.kind == "group":
+            operands += items(written)
+            # `concatenate(parts)`, where the brackets are in the value of `parts`.
+            in_brackets = isinstance(written, ast.Tuple | ast.List)
+            is_spread = param is signature.params[0] and not in_brackets
+        elif is_none(written):
+            hint = "use `minimum` or `maximum`" if signature.name == "clip" else None
+            reader.fail(written, f"`{signature.name}` needs a value for `{param.name}`", hint)
+        else:
+            operands.append(index_array(written) if param.name == "indices" else written)
+    values = (
+        [surface.Spread(reader.expr(reader.shared(operands[0])))]
+        if is_spread
+        else reader.arguments(operands)
+    )
+    return reader.apply(signature.name, values, call.node, **attrs)
+
+
+def _attribute(reader: ExpressionReader, param: Param, node: ast.expr) -> Any:
+    match param.kind:
+        case "dtype":
+            return None if is_none(node) and param.default is None else _dtype(reader, node)
+        case "type":
+            return reader.types.type(node)
+        case "types":
+            return reader.types.types(node)
+    return reader.setting(node)
+
+
+def _dtype(reader: ExpressionReader, node: ast.expr) -> str:
+    if (dtype := dtype_named(node)) is None:
+        ours = {"int": "`i64`", "float": "`f32` or `f64`"}.get(dotted(node))
+        reader.fail(node, "this is not a dtype", f"write {ours or 'one such as `f32` or `i64`'}")
+    return dtype
