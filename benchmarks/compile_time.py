@@ -50,14 +50,9 @@ def first_results(name: str, threads: int, cpu_time: bool) -> list[float]:
 
 def run(settings: Settings) -> bool:
     judged = [OURS, TRACE, *(name for name in settings.peers if name == "xla")]
-    others = [
-        ANY_BATCH,
-        ANY_BATCH,
-        PRINTED,
-        *(name for name in settings.peers if name in ("tvm", "iree")),
-    ]
+    others = [PRINTED, *(name for name in settings.peers if name in ("tvm", "iree"))]
     samples: dict[str, list[list[float]]] = {}
-    for name in judged if settings.quick else judged * 3 + others:
+    for name in judged if settings.quick else [*judged, ANY_BATCH] * 5 + others:
         sample = in_fresh_process(first_results, name, settings.threads, settings.cpu_time)
         samples.setdefault(name, []).append(sample)
     best = {}

@@ -15,20 +15,30 @@ from benchmarks.harness import check, random
 from benchmarks.settings import ROOT, Settings, judge
 from explorer.runtime import host
 
+_IMPORTS = """
+from time import perf_counter as now
+start = now()
+import numpy
+print(now() - start)
+import explorer
+print(now() - start)
+"""
 
-def import_seconds(package: str) -> float:
-    code = f"from time import perf_counter as now; t = now(); import {package}; print(now() - t)"
+
+def import_seconds() -> list[float]:
+    """The time to import NumPy, and that to import us, which includes it, in one new process."""
     # An installed package has its bytecode, so the first of these runs must be free to write it.
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    return float(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=environment))
+    printed = subprocess.check_output([sys.executable, "-c", _IMPORTS], cwd=ROOT, env=environment)
+    return [float(word) for word in printed.split()]
 
 
 def import_time(settings: Settings) -> bool:
-    rounds = range(2 if settings.quick else 7)
-    samples = [[import_seconds("numpy"), import_seconds("explorer")] for _ in rounds]
-    numpy, ours = np.min(samples, axis=0)
+    samples = np.array([import_seconds() for _ in range(3 if settings.quick else 11)])
+    numpy, ours = np.median(samples, axis=0)
     print(f"import numpy {numpy * 1e3:.0f} ms, import explorer {ours * 1e3:.0f} ms")
-    return judge("the import against NumPy's", ours / numpy, 2.5)
+    # Both halves of a pair met the machine at nearly the same speed.
+    return judge("the import against NumPy's", np.median(samples[:, 1] / samples[:, 0]), 2.5)
 
 
 def leaks(settings: Settings) -> bool:

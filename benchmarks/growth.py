@@ -44,11 +44,18 @@ def cost(program: str, operators: int) -> tuple[float, int]:
 
 
 def run(settings: Settings) -> bool:
+    # A shared machine's speed drifts. The long run gets its average, so the short ones are taken
+    # before and after it, and their median counts: their best would be that of its best moment.
+    short = [100, 1000]
+    sizes = short if settings.quick else [*short * 3, 10_000, *short * 2]
     met = []
     for program in LINES:
+        samples: dict[int, list[tuple[float, int]]] = {}
+        for operators in sizes:
+            samples.setdefault(operators, []).append(in_fresh_process(cost, program, operators))
         costs = []
-        for operators in (100, 1000) if settings.quick else (100, 1000, 10_000):
-            seconds, size = in_fresh_process(cost, program, operators)
+        for operators, taken in samples.items():
+            seconds, size = np.median(taken, axis=0)
             print(
                 f"{program:<12} {operators:>6} operators {seconds:8.2f} s {size / 2**20:8.1f} MiB"
             )

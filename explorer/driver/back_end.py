@@ -70,9 +70,8 @@ class BackEnd:
         self.module = module
         self.seconds: dict[str, float] = {}
         self._products: dict[str, Any] = {}
-        self._locks = {
-            name: threading.Lock() for name in STEPS
-        }  # the explorer's threads share this
+        # The explorer's threads share a back end, and each step should still be done only once.
+        self._locks = {name: threading.Lock() for name in STEPS}
 
     def product(self, name: str) -> Any:
         step = STEPS[name]

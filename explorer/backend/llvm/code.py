@@ -52,19 +52,17 @@ def native_code(code: LlvmCode) -> NativeCode:
     return NativeCode(tuple(_compiled(unit, code.optimized) for unit in code.units))
 
 
+@ir.memoized
 def _compiled(unit: Unit, optimized: bool) -> NativeKernel:
     from explorer.runtime.native import jit
 
-    if optimized not in unit.compiled:
-        limits.poll()
-        with jit.parsed(unit.text) as module:
-            module.verify()
-            if optimized:
-                run_passes(module, passes_for(unit))
-            bitcode = module.as_bitcode()
-        kernel = NativeKernel(unit.name, unit.symbol, bitcode, unit.params, unit.checks)
-        unit.compiled[optimized] = kernel
-    return unit.compiled[optimized]
+    limits.poll()
+    with jit.parsed(unit.text) as module:
+        module.verify()
+        if optimized:
+            run_passes(module, passes_for(unit))
+        bitcode = module.as_bitcode()
+    return NativeKernel(unit.name, unit.symbol, bitcode, unit.params, unit.checks)
 
 
 def _listing_after(code: LlvmCode, passes: tuple[LlvmPass, ...]) -> ir.Listing:

@@ -1,6 +1,7 @@
 """LLVM's own passes. The loop passes have tiled, vectorised and unrolled, so few are needed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from explorer.backend.llvm.unit import Unit
@@ -48,11 +49,13 @@ def run_passes(module: Any, passes: Sequence[LlvmPass]) -> None:
     manager = binding.create_new_module_pass_manager()
     for each in passes:
         getattr(manager, each.method)()
+    # llvmlite never frees 1.4 KiB of each builder, and one that is used twice crashes.
     with (
         binding.create_pipeline_tuning_options() as options,
         binding.create_pass_builder(jit.host_machine(), options) as builder,
     ):
         manager.run(module, builder)
-    # llvmlite's own `close` does not free a pass manager.
-    binding.newpassmanagers.NewPassManager._dispose(manager)
-    manager.detach()
+    # llvmlite's own `close` does not free a pass manager. This private way does, where it exists.
+    with suppress(AttributeError):
+        binding.newpassmanagers.NewPassManager._dispose(manager)
+        manager.detach()

@@ -1,6 +1,6 @@
 """The unit of compilation: one kernel with the kernels that it calls, as one LLVM module."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from explorer import ir
 from explorer.analysis.bounds import Facts
@@ -9,7 +9,7 @@ from explorer.backend.llvm.builder import LIKELY, identifier
 from explorer.backend.llvm.function import Function, Output
 from explorer.errors import PipelineError
 from explorer.ops.packed import type_code_name
-from explorer.runtime.native import Check, NativeKernel, Parameter
+from explorer.runtime.native import Check, Parameter
 
 # Little-endian, with 64-bit integers and pointers. Nothing else about the CPU is decided yet.
 _DATA_LAYOUT = 'target datalayout = "e-i64:64-n8:16:32:64-S128"'
@@ -25,7 +25,6 @@ class Unit:
     lines: tuple[ir.Line, ...]
     checks: tuple[Check, ...]
     has_calls: bool
-    compiled: dict[bool, NativeKernel] = field(default_factory=dict)  # by whether it is optimised
 
     @property
     def text(self) -> str:

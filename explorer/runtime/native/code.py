@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from explorer.errors import FormatError, RunError
@@ -40,7 +40,6 @@ class NativeKernel:
     bitcode: bytes
     params: tuple[Parameter, ...]
     checks: tuple[Check, ...]  # the status 1 means the first
-    made: dict[str, Any] = field(default_factory=dict)  # what libraries have made of it so far
 
 
 @dataclass(frozen=True, eq=False)

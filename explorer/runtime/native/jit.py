@@ -1,6 +1,5 @@
 """From LLVM IR to machine code in this process, with LLVM's ORC JIT."""
 
-import ctypes
 import itertools
 import sys
 import threading
@@ -26,7 +25,8 @@ _permanent: list["Loaded"] = []
 _JIT_LINK = sys.platform != "win32"
 
 
-def _new_machine(opt: int = 2) -> Any:
+@cache
+def host_machine(opt: int = 2) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     features = ",".join("-+"[has] + name for name, has in sorted(host.cpu_features().items()))
@@ -38,10 +38,6 @@ def _new_machine(opt: int = 2) -> Any:
         codemodel="small" if _JIT_LINK else "jitdefault",
         jit=True,
     )
-
-
-host_machine = cache(_new_machine)
-_spare_machines: list[Any] = []
 
 
 @lru_cache(maxsize=1)
@@ -79,24 +75,8 @@ def retarget(module: Any, machine: Any) -> Any:
     return module
 
 
-def emit_object(module: Any) -> bytes:
-    """Machine code for this CPU. Several threads may be in here at once, each with its own module.
-
-    llvmlite holds one lock around all of LLVM. LLVM itself needs none between threads that share
-    no context and no target machine, so this one long call goes around it.
-    """
-    with lock:
-        machine = _spare_machines.pop() if _spare_machines else _new_machine()
-    library = binding.ffi.lib
-    emit = library.LLVMPY_TargetMachineEmitToMemory
-    with binding.ffi.OutputString() as error:
-        buffer = getattr(emit, "_cfn", emit)(machine, retarget(module, machine), 1, error)
-        if not buffer:
-            raise RuntimeError(str(error))
-    _spare_machines.append(machine)
-    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
-    object_code = ctypes.string_at(start, size)
-    library.LLVMPY_DisposeMemoryBuffer(buffer)
+def emit_object(module: Any, machine: Any) -> bytes:
+    object_code: bytes = machine.emit_object(retarget(module, machine))
     return object_code
 
 
@@ -124,6 +104,6 @@ def load_support(
     text = resources.files(__package__).joinpath(file).read_text(encoding="utf-8")
     machine = host_machine(opt=0)  # the code is short, and the first kernel is waiting for it
     with parsed(Template(text).substitute(constants)) as module:
-        library = link(machine.emit_object(retarget(module, machine)), imports, exports)
+        library = link(emit_object(module, machine), imports, exports)
     _permanent.append(library)
     return library.addresses

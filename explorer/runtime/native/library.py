@@ -1,10 +1,9 @@
 """Kernels that can be called from Python."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from explorer import limits
 from explorer.errors import FormatError, RunError, did_you_mean
@@ -24,6 +23,10 @@ class MachineCode(NamedTuple):
     is_parallel: bool
 
 
+# Libraries that share a kernel, as those of two pipelines may, share its machine code too.
+_loaded: WeakKeyDictionary[NativeKernel, MachineCode] = WeakKeyDictionary()
+
+
 def _fail(kernel: NativeKernel, status: int, first: int, second: int) -> None:
     if status != UNWRITABLE:
         raise kernel.checks[status - 1].error(first, second)
@@ -35,37 +38,30 @@ def _fail(kernel: NativeKernel, status: int, first: int, second: int) -> None:
     raise RunError(f"{what}, which overlaps `{kernel.params[second].name}`", hint=hint)
 
 
-@contextmanager
-def _loading(kernel: NativeKernel) -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, KeyError) as error:
-        message = f"the native code of `{kernel.name}` cannot be loaded: {str(error).strip():.200}"
-        raise FormatError(message, hint="compile the program again") from None
+def _address(name: str) -> int | None:
+    """Where a function that a kernel declares is. None leaves it to LLVM, as for its intrinsics."""
+    from explorer.runtime.native import support
 
-
-def _compile(kernel: NativeKernel) -> None:
-    """Make the kernel's object code, and a list of the functions that it needs."""
-    from explorer.runtime.native import jit
-
-    with _loading(kernel), jit.parsed(kernel.bitcode) as module:
-        needs = [function.name for function in module.functions if function.is_declaration]
-        kernel.made["object"] = jit.emit_object(module), needs
+    if name.startswith(EXTERN_PREFIX):
+        return c_address(name.split(".")[1])
+    if name == "explorer.parallel":
+        return support.pool()[name]
+    return support.helpers()[name] if name.startswith("explorer.") else None
 
 
 def _load(kernel: NativeKernel) -> MachineCode:
-    from explorer.runtime.native import jit, support
+    from explorer.runtime.native import jit
 
-    object_code, needs = kernel.made["object"]
-    imports = {}
-    with _loading(kernel):
-        for name in needs:
-            if name.startswith(EXTERN_PREFIX):
-                imports[name] = c_address(name.split(".")[1])
-            elif name.startswith("explorer."):
-                provider = support.pool if name == "explorer.parallel" else support.helpers
-                imports[name] = provider()[name]
+    limits.poll()
+    try:
+        with jit.parsed(kernel.bitcode) as module:
+            needs = [function.name for function in module.functions if function.is_declaration]
+            object_code = jit.emit_object(module, jit.host_machine())
+        imports = {name: address for name in needs if (address := _address(name))}
         library = jit.link(object_code, imports, [kernel.symbol])
+    except (RuntimeError, KeyError) as error:
+        message = f"the native code of `{kernel.name}` cannot be loaded: {str(error).strip():.200}"
+        raise FormatError(message, hint="compile the program again") from None
     return MachineCode(library, library.addresses[kernel.symbol], "explorer.parallel" in imports)
 
 
@@ -76,18 +72,6 @@ class Library:
         self.threads = threads or host.usable_cores()
         self._kernels = {kernel.name: kernel for kernel in code.kernels}
 
-    def _compile_all(self) -> None:
-        """This is the slowest step of all, and each kernel's part is independent of the others."""
-        waiting = [kernel for kernel in self._kernels.values() if "object" not in kernel.made]
-        threads = min(self.threads, host.usable_cores(), len(waiting))
-        pool = ThreadPoolExecutor(threads, "explorer-compiler") if threads > 1 else None
-        try:
-            for _ in pool.map(_compile, waiting) if pool else map(_compile, waiting):
-                limits.poll()
-        finally:
-            if pool:
-                pool.shutdown(cancel_futures=True)
-
     def kernel(self, name: str) -> Callable[..., Any]:
         """A function of contiguous arrays and scalars. It owns its code, and raises `RunError`."""
         from explorer.runtime.native import jit, support
@@ -96,13 +80,12 @@ class Library:
             hint = did_you_mean(name, self._kernels)
             raise RunError(f"there is no native code for the kernel `{name}`", hint=hint)
         kernel = self._kernels[name]
-        if "object" not in kernel.made:
-            self._compile_all()
         codes = bytes(TYPE_CODES[param.code] | param.is_written << 7 for param in kernel.params)
         with jit.lock:
-            if "code" not in kernel.made:
-                kernel.made["code"] = _load(kernel)
-            code: MachineCode = kernel.made["code"]
+            if kernel not in _loaded:
+                _loaded[kernel] = _load(kernel)
+            code = _loaded[kernel]
             if code.is_parallel:
                 support.start_workers(self.threads - 1)
+            # `_fail` holds the kernel, and so its code stays loaded.
             return support.builtin(code.address, codes, self.threads, partial(_fail, kernel))

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from contextlib import suppress
 from functools import cache
 
 from explorer.errors import RunError
@@ -15,7 +16,7 @@ def _libraries() -> list[ctypes.CDLL]:
 
 def c_address(symbol: str) -> int:
     for library in _libraries():
-        if hasattr(library, symbol):
-            return ctypes.cast(getattr(library, symbol), ctypes.c_void_p).value or 0
+        with suppress(AttributeError):
+            return ctypes.cast(library[symbol], ctypes.c_void_p).value or 0
     hint = "`call_extern` finds the functions of the C library, such as `cosf`"
     raise RunError(f"there is no C function `{symbol}`", hint=hint)
