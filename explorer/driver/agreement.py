@@ -2,15 +2,27 @@
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from explorer import ir
 from explorer.driver.engines import Run
+from explorer.limits import Stopped
 from explorer.runtime.values import equal
 
 _FLOAT = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
+
+
+class Difference(StrEnum):
+    """What a run did otherwise than it should, in the words of a report."""
+
+    ENDLESS = "it does not end in time"
+    FAILURE = "it fails when it runs"
+    RESULT = "it gives another result"
+    OUTPUT = "it prints something else"
+    ARGUMENTS = "it leaves other values in its arguments"
 
 
 @dataclass(frozen=True)
@@ -58,14 +70,13 @@ class Tolerance:
             np.array(left[1::2], float), np.array(right[1::2], float)
         )
 
-    def difference(self, expected: Run, actual: Run) -> str | None:
-        """What `actual` did otherwise, in a few words."""
+    def difference(self, expected: Run, actual: Run) -> Difference | None:
         if actual.error is not None:
-            return "it fails when it runs"
+            return Difference.ENDLESS if isinstance(actual.error, Stopped) else Difference.FAILURE
         if not equal(expected.value, actual.value, self.close):
-            return "it gives another result"
+            return Difference.RESULT
         if not self.same_text(expected.printed, actual.printed):
-            return "it prints something else"
+            return Difference.OUTPUT
         if not equal(expected.arguments, actual.arguments, self.close):
-            return "it leaves other values in its arguments"
+            return Difference.ARGUMENTS
         return None

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from textwrap import indent
 from typing import Any
 
 from explorer import ir
-from explorer.driver.agreement import Tolerance
+from explorer.driver.agreement import Difference, Tolerance
 from explorer.driver.engines import Run
 from explorer.driver.tracing import Step, Trace
 from explorer.errors import ArgumentError, ExplorerError
 from explorer.limits import Stopped
-from explorer.runtime.values import equal, show
+from explorer.runtime.values import show
 
 SOURCE_DEADLINE = 60.0  # seconds for the source program
 LEAST_DEADLINE = 5.0  # for each later stage, which also gets 100 times what the source took
@@ -72,7 +73,7 @@ class Report:
         lines = [f"`{failure.step.name}` is the first wrong step: {failure.problem}."]
         if failure.error is not None:
             lines.append(f"{type(failure.error).__name__}: {failure.error}")
-        elif failure.printed != failure.expected_printed and "prints" in str(failure.problem):
+        elif failure.problem is Difference.OUTPUT:
             lines += ["expected:", indent(failure.expected_printed or "(nothing)", "    ").rstrip()]
             lines += ["actual:", indent(failure.printed or "(nothing)", "    ").rstrip()]
         else:
@@ -103,27 +104,11 @@ def _check(
             problem="it changes the signature" if changed else "its program cannot be compiled",
             error=error,
         )
-    problem = (
-        "it does not end in time"
-        if isinstance(run.error, Stopped)
-        else tolerance.difference(reference, run)
-    )
-    check = replace(
-        check,
-        problem=problem,
-        engine=run.engine,
-        actual=run.value,
-        printed=run.printed,
-        error=run.error,
-    )
-    if (
-        problem
-        and run.error is None
-        and equal(reference.value, run.value, tolerance.close)
-        and "arguments" in problem
-    ):
+    problem = tolerance.difference(reference, run)
+    check = replace(check, problem=problem, engine=run.engine, printed=run.printed, error=run.error)
+    if problem is Difference.ARGUMENTS:
         return replace(check, expected=reference.arguments, actual=run.arguments)
-    return check
+    return replace(check, actual=run.value)
 
 
 def check_steps(
@@ -139,27 +124,27 @@ def check_steps(
     tolerance = Tolerance.of(source.module, rtol, atol)
     reference = source.observe(*args, function=function, deadline=deadline or SOURCE_DEADLINE)
     value, printed = reference.value, reference.printed
-    problem = "it fails when it runs" if reference.error else None
+    problem = Difference.FAILURE if reference.error else None
     last = StageCheck(
         source, problem, reference.engine, value, value, printed, printed, reference.error
     )
     yield last
     seconds = deadline or LEAST_DEADLINE + 100 * reference.seconds
-    whole: StageCheck | None = None
+
+    @cache
+    def check(step: Step) -> StageCheck:
+        return _check(step, args, reference, tolerance, seconds, function)
+
     for step in steps:
         if not last.ok:
             return
         if step.level == "back end":
             # One run of the executable goes through all these steps. Only if it is wrong are they
             # run apart.
-            whole = whole or _check(steps[-1], args, reference, tolerance, seconds, function)
-            last = (
-                replace(whole, step=step)
-                if whole.ok
-                else _check(step, args, reference, tolerance, seconds, function)
-            )
+            whole = check(steps[-1])
+            last = replace(whole, step=step) if whole.ok else check(step)
         elif step.changed or step.error is not None:
-            last = _check(step, args, reference, tolerance, seconds, function)
+            last = check(step)
         else:
             last = replace(last, step=step)
         yield last

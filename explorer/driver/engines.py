@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from explorer import interpreter, ir
@@ -56,18 +56,26 @@ def observe(
     if any(array.nbytes > ALLOCATION_BYTES for arg in args for array in arrays_in(arg)):
         raise ArgumentError(f"an input is larger than the limit of {ALLOCATION_BYTES:,} bytes")
     arguments = tuple(copy.deepcopy(arg) for arg in args)
-    facts: dict[str, Any] = {}
-    start = time.perf_counter()
+    name = "native" if isinstance(engine, Executable) else "interpreter"
+    run, start = Run(name, arguments), time.perf_counter()
     try:
         with collect_prints() as lines, stoppable(deadline):
-            if isinstance(engine, Executable):
-                facts = vars(engine.measure(*arguments, function=function)).copy()
-                del facts["allocations"]
-            else:
-                facts["value"] = (engine[function] if function else engine)(*arguments)
+            run = _call(engine, function, run)
     except RunError as error:
         poll()  # if it was the caller who said stop, that is not this run's failure
-        facts["error"] = error
-    facts.setdefault("seconds", time.perf_counter() - start)
-    name = "native" if isinstance(engine, Executable) else "interpreter"
-    return Run(name, arguments, printed="".join(f"{line}\n" for line in lines), **facts)
+        run = replace(run, error=error)
+    seconds = run.seconds or time.perf_counter() - start
+    return replace(run, seconds=seconds, printed="".join(f"{line}\n" for line in lines))
+
+
+def _call(engine: Exports, function: str | None, run: Run) -> Run:
+    if not isinstance(engine, Executable):
+        return replace(run, value=(engine[function] if function else engine)(*run.arguments))
+    measured = engine.measure(*run.arguments, function=function)
+    return replace(
+        run,
+        value=measured.value,
+        seconds=measured.seconds,
+        kernel_launches=measured.kernel_launches,
+        bytes_allocated=measured.bytes_allocated,
+    )

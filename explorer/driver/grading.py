@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from explorer import ir, ops, passes
-from explorer.driver.agreement import Tolerance
+from explorer.driver.agreement import Difference, Tolerance
 from explorer.driver.checking import Report
+from explorer.driver.compilation import as_module
 from explorer.driver.engines import Run, engine_for, observe
 from explorer.driver.generator import (
     Choose,
@@ -26,6 +27,7 @@ from explorer.errors import ArgumentError, ExplorerError, PipelineError
 from explorer.frontend.parser import parse
 from explorer.limits import Stopped, poll
 from explorer.passes.base import Pass, module_pass
+from explorer.runtime.blame import is_failed_assertion
 from explorer.runtime.values import show
 
 INPUTS = 8  # for each function of a random program
@@ -53,8 +55,8 @@ class Fault:
             parts["after it"] = str(self.after)
         if self.function is not None and self.expected is not None and self.actual is not None:
             parts["the call"] = f"{self.function}({', '.join(show(x, 500) for x in self.inputs)})"
-            parts["expected"] = _outcome(self.expected, "arguments" in self.problem)
-            parts["actual"] = _outcome(self.actual, "arguments" in self.problem)
+            parts["expected"] = _outcome(self.expected, self.problem is Difference.ARGUMENTS)
+            parts["actual"] = _outcome(self.actual, self.problem is Difference.ARGUMENTS)
         if self.error is not None:
             parts["the error"] = f"{type(self.error).__name__}: {self.error}"
         return "\n".join(f"{k}:\n{indent(text.rstrip(), '    ')}" for k, text in parts.items())
@@ -164,7 +166,7 @@ class _Trial:
             return None
         self.patience -= isinstance(expected.error, Stopped)
         # Work that is not needed may be dropped even though it fails. An assertion may not.
-        if expected.error is not None and not expected.error.message.startswith("assertion"):
+        if expected.error is not None and not is_failed_assertion(expected.error):
             return None
         try:
             actual = observe(engine_for(after, args, function), args, function, 20 * DEADLINE)
@@ -173,8 +175,6 @@ class _Trial:
         self.runs += 1
         if expected.error is not None:
             problem = None if actual.error else "it loses an assertion"
-        elif isinstance(actual.error, Stopped):
-            problem = "it does not end in time"
         else:
             tolerance = (_SignedZeros if self.exact else Tolerance).of(before)
             problem = tolerance.difference(expected, actual)
@@ -186,7 +186,7 @@ class _Trial:
 def _smallest(step: Pass, fault: Fault, seed: int | str, source: str) -> Fault:
     """Shrink the program, and then its inputs, keeping to the same kind of fault."""
     constants = fault.before.constants
-    best = fault
+    best, kind = fault, (fault.problem, type(fault.error))
 
     def still_fails(text: str) -> bool:
         nonlocal best, seed
@@ -200,7 +200,6 @@ def _smallest(step: Pass, fault: Fault, seed: int | str, source: str) -> Fault:
         best, seed = found
         return True
 
-    kind = fault.problem, type(fault.error)
     shrink(source, still_fails)
     if best.function is None or not best.inputs:
         return best
@@ -232,7 +231,7 @@ def _programs(
         if not isinstance(program, str | ir.Module):
             hint = "give each program as source text, or as a Module"
             raise ArgumentError(f"{type(program).__name__} is not a program", hint=hint)
-        yield parse(program) if isinstance(program, str) else program, MORE_INPUTS
+        yield as_module(program), MORE_INPUTS
 
 
 def check_pass(

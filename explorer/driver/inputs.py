@@ -1,17 +1,20 @@
 """Inputs made from a signature, the same every time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain, count
 from typing import Any, cast
 
 import numpy as np
 
 from explorer import dtypes, ir, limits
+from explorer.analysis.reflection import interface, is_device_context, runtime_type
 from explorer.analysis.typing.exhaustive import constructor_fields
 from explorer.errors import ArgumentError
 from explorer.ir import dims
 from explorer.ir.types import type_dims
 from explorer.runtime import Variant
+from explorer.runtime.types import List
 
 _SIZES = (4, 3, 5, 6, 7, 2, 8, 9)  # distinct, so that a swapped axis shows
 _DATA_DEPTH = 3
@@ -19,6 +22,8 @@ _LARGEST_INPUT = limits.ALLOCATION_BYTES // 16
 
 
 class InputMaker:
+    """Makes a value of any type. A subclass chooses other numbers, lengths and constructors."""
+
     def __init__(self, module: ir.Module, seed: int, sizes: dict[ir.Var, int]) -> None:
         self.module = module
         self.random = np.random.default_rng(seed)
@@ -30,54 +35,38 @@ class InputMaker:
                 f"no input is made for a tensor of shape {shape}", hint="pass the inputs yourself"
             )
         values: Any
-        if dtype in dtypes.FLOATS:
-            values = self.random.standard_normal(shape, np.float32)
+        if dtype == "bool":
+            values = self.random.integers(0, 2, shape)
+        elif dtype in dtypes.INTEGERS:
+            values = self.random.integers(1, 3 if shape else 7, shape, np.int8)
+        elif len(shape) > 1 and shape[0] > 16:
             # Like a network's weights, so that sums over the first axis stay near 1.
-            values = (
-                values / math.sqrt(shape[0])
-                if len(shape) > 1 and shape[0] > 16
-                else values.round(2)
-            )
+            values = self.random.standard_normal(shape, np.float32) / math.sqrt(shape[0])
         else:
-            values = (
-                self.random.integers(0, 2, shape)
-                if dtype == "bool"
-                else self.random.integers(1, 3 if shape else 7, shape, np.int8)
-            )
+            values = self.random.standard_normal(shape, np.float32).round(2)
         array = np.array(values, dtypes.NUMPY[dtype])
         return array if shape else array[()]
 
     def value(self, type: ir.Type, depth: int = 0) -> Any:
         match type:
             case ir.TensorType(dtype, shape) | ir.BufferType(dtype, shape):
-                made = self.tensor(
-                    dtype, tuple(cast(int, dims.substitute(dim, self.sizes.get)) for dim in shape)
-                )
+                sizes = tuple(cast(int, dims.substitute(dim, self.sizes.get)) for dim in shape)
+                made = self.tensor(dtype, sizes)
                 return np.asarray(made) if isinstance(type, ir.BufferType) else made
             case ir.TupleType(fields, spelling, keys):
                 values = [self.value(field, depth) for field in fields]
-                return (
-                    dict(zip(keys, values, strict=True))
-                    if spelling == "record"
-                    else values
-                    if spelling == "list"
-                    else tuple(values)
-                )
-            case ir.DataType("List", (item,)) if "Cons" in self.module.constructors:
-                return [self.value(item, depth + 1) for _ in range(max(_DATA_DEPTH - depth, 0))]
+                if spelling == "record":
+                    return dict(zip(keys, values, strict=True))
+                return values if spelling == "list" else tuple(values)
+            case ir.DataType(_, (item,)) if self._is_list(type):
+                return [self.value(item, depth + 1) for _ in range(self.list_length(depth))]
             case ir.DataType(name, args) if depth < 4 * _DATA_DEPTH:
                 data = next(data for data in self.module.data if data.name == name)
-                choices = {
+                options = {
                     c: constructor_fields(self.module, c, args) for c, _ in data.constructors
                 }
-
-                # Branch while the value is shallow, and then take the quickest way out.
-                def weight(constructor: str) -> tuple[int, int]:
-                    fields = choices[constructor]
-                    return sum(isinstance(field, ir.DataType) for field in fields), len(fields)
-
-                chosen = (max if depth < _DATA_DEPTH else min)(choices, key=weight)
-                return Variant(chosen, [self.value(field, depth + 1) for field in choices[chosen]])
+                chosen = self.constructor(options, depth)
+                return Variant(chosen, [self.value(field, depth + 1) for field in options[chosen]])
             case ir.TypeVar():
                 return self.tensor("f32", ())
             case _ if type == ir.ANY:
@@ -88,6 +77,28 @@ class InputMaker:
             f"no input can be made of type {type}",
             hint="pass the inputs yourself, or add a `main` that calls this function",
         )
+
+    def _is_list(self, type: ir.DataType) -> bool:
+        """A user's own class may be called `List`, and yet not cross as a Python list."""
+        return type.name == "List" and isinstance(runtime_type(type, self.module)[0], List)
+
+    def list_length(self, depth: int) -> int:
+        return max(_DATA_DEPTH - depth, 0)
+
+    def constructor(self, options: Mapping[str, Sequence[ir.Type]], depth: int) -> str:
+        """Branch while the value is shallow, and then take the quickest way out."""
+
+        def weight(name: str) -> tuple[int, int]:
+            fields = options[name]
+            return sum(isinstance(field, ir.DataType) for field in fields), len(fields)
+
+        return (max if depth < _DATA_DEPTH else min)(options, key=weight)
+
+
+def parameters(definition: ir.Definition) -> tuple[list[ir.Var], list[ir.Var]]:
+    """The parameters that a caller passes, and the symbolic dimensions in their types."""
+    params = [param for param in interface(definition)[0] if not is_device_context(param)]
+    return params, list(dict.fromkeys(dim for param in params for dim in type_dims(param.type)))
 
 
 def seeded_inputs(
@@ -101,15 +112,8 @@ def seeded_inputs(
         raise ArgumentError(
             "the module exports no function to call", hint="define one named `main`"
         )
-    definition = module[name]
-    params = definition.interface.params if isinstance(definition, ir.Kernel) else definition.params
-    params = tuple(p for p in params if (p.name, p.type) != ("device_api_context", ir.HANDLE))
-    symbols = dict.fromkeys(dim for param in params for dim in type_dims(param.type))
-    chosen = {
-        var: (sizes or {}).get(
-            var.name, _SIZES[position] if position < len(_SIZES) else position + 2
-        )
-        for position, var in enumerate(symbols)
-    }
+    params, symbols = parameters(module[name])
+    defaults = zip(symbols, chain(_SIZES, count(max(_SIZES) + 1)), strict=False)
+    chosen = {var: (sizes or {}).get(var.name, default) for var, default in defaults}
     maker = InputMaker(module, seed, chosen)
     return tuple(np.int64(chosen[p]) if p in chosen else maker.value(ir.type_of(p)) for p in params)

@@ -16,7 +16,7 @@ from explorer.analysis.verify import verify
 from explorer.driver.back_end import STEPS, BackEnd
 from explorer.driver.compilation import Program, as_module, as_pipeline
 from explorer.driver.engines import Run, engine_for, observe
-from explorer.errors import PipelineError, did_you_mean
+from explorer.errors import ExplorerError, PipelineError, did_you_mean
 from explorer.frontend.parser import PARSE_SECONDS
 from explorer.ir.printer import listing
 from explorer.limits import Stopped, deep_recursion
@@ -110,9 +110,13 @@ class Step:
         """Like `run`, on a copy of the arguments, and with the output, time and engine too."""
         return observe(self.engine(args, function), args, function, deadline)
 
+    def _failure(self) -> Exception | None:
+        """The `error`, or one that shows only when a step of the back end is carried out."""
+        return self.error
+
     def __repr__(self) -> str:
-        if self.error is not None:
-            return f"{self.name} failed: {self.error}"
+        if (error := self._failure()) is not None:
+            return f"{self.name} failed: {error}"
         if not self.changed:
             return f"{self.name} changed nothing"
         return "\n".join([self.name, str(self.diff()).rstrip("\n"), *map(repr, self.remarks)])
@@ -138,11 +142,8 @@ class _PassStep(Step):
     ) -> None:
         super().__init__(name, level, doc, required)
         self.before, self._seconds = before, outcome.seconds
-        self.after, self.remarks, self.error = (
-            outcome.after,
-            Remarks(outcome.remarks),
-            outcome.error,
-        )
+        self.after, self.error = outcome.after, outcome.error
+        self.remarks = Remarks(outcome.remarks)
 
     @property
     def seconds(self) -> float:
@@ -191,7 +192,18 @@ class _BackEndStep(Step):
         return self._back_end.product(needs).listing if needs else listing(self.module)
 
     def engine(self, args: Sequence[Any], function: str | None = None) -> Exports:
-        return _executable(self.module, self.name.replace("optimize_llvm", "emit_assembly"))
+        # Running optimised LLVM IR means assembling it, so those two steps share an executable.
+        upto = "emit_assembly" if self.name == "optimize_llvm" else self.name
+        return _executable(self.module, upto)
+
+    def _failure(self) -> Exception | None:
+        try:
+            self._back_end.product(self.name)
+        except Stopped:
+            raise
+        except ExplorerError as error:  # as when a user's pass undoes what a required one did
+            return error
+        return None
 
 
 class UnknownStep(PipelineError, KeyError):
@@ -275,16 +287,15 @@ class Trace(Sequence[Step]):
         width = max(map(len, self.names))
         rows = []
         for step in self.steps:
-            if step.error is not None:
-                outcome = f"failed: {step.error}"
-            elif not step.changed:
-                outcome = "unchanged"
-            else:
+            heading = f"{step.level:<8}  {step.name:<{width}}"
+            if (error := step._failure()) is not None:
+                rows.append(f"{heading}  failed: {error}")
+                break
+            outcome = "unchanged"
+            if step.changed:
                 diff = step.diff()
                 outcome = f"+{diff.added} -{diff.removed} lines"
-            rows.append(
-                f"{step.level:<8}  {step.name:<{width}}  {step.seconds * 1000:7.1f} ms  {outcome}"
-            )
+            rows.append(f"{heading}  {step.seconds * 1000:7.1f} ms  {outcome}")
         return "\n".join(rows)
 
 

@@ -1,6 +1,6 @@
 """A pass's own account of what it did, and of what it declined to do."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -61,6 +61,14 @@ def record(remarks: Iterable[Remark], function: str = "") -> None:
         ]
 
 
+@contextmanager
+def about_function(name: str) -> Iterator[None]:
+    """The remarks that are made within the block are about this function."""
+    with collecting() as found:
+        yield
+    record(found, name)
+
+
 def remark(
     rule: str,
     message: str | Callable[[], str],
@@ -78,3 +86,9 @@ def brief(node: ir.Node, width: int = 60) -> str:
     """A node's first line in backticks, cut short enough for a remark."""
     text = repr(node).partition("\n")[0]
     return f"`{text if len(text) <= width else text[: width - 1] + '…'}`"
+
+
+def first_few(items: Sequence[str], count: int = 6) -> str:
+    """The items with commas between them, cut short enough for a remark."""
+    more = f" and {len(items) - count} more" if len(items) > count else ""
+    return ", ".join(items[:count]) + more

@@ -2,7 +2,7 @@
 
 In A-normal form `-(-x)` is two bindings, which no pattern could match. So a rule that passes on
 a node sees it once more with its operands spelled out as the pure expressions that define them.
-Whatever it reuses of those turns back into variables.
+Whatever it reuses of those turns back into variables. Only a very large expression is cut short.
 
 The engine hands on spans, records a remark for each rewrite, and fires each rule at most once
 in one place, so that rules such as `a + b -> b + a` end.
@@ -24,10 +24,12 @@ from explorer.passes.remarks import brief, remark
 Rule = Callable[[Any], Any]
 D = TypeVar("D", bound=ir.Definition)
 
+MAX_SPELLED_NODES = 500  # past this, a value's own operands stay variables
+
 _OFFERED = (ir.Call, ir.Tuple, ir.Field, ir.If, ir.Match, ir.Load, ir.Select, ir.Stmt)
 
 
-def _is_transparent(value: ir.Expr) -> bool:
+def _is_transparent(value: ir.Node) -> bool:
     """May a rule look through a variable at this value, which any place could compute again?"""
     if name := ir.op_name(value):
         return not ops.operator(name).effect
@@ -36,7 +38,7 @@ def _is_transparent(value: ir.Expr) -> bool:
     )
 
 
-def _may_overwrite_tensors(value: ir.Expr) -> bool:
+def _may_overwrite_tensors(value: ir.Node) -> bool:
     if name := ir.op_name(value):
         return name != "ref_write" and ops.Effect.WRITES in ops.operator(name).effect
     return isinstance(value, ir.Call) and not isinstance(value.callee, ir.Constructor)
@@ -49,6 +51,7 @@ class _Rewriter:
         self.copies: dict[ir.Var, ir.Expr] = {}
         self.spelled_out: dict[ir.Var, ir.Expr] = {}
         self.variable_of: dict[ir.Expr, ir.Var] = {}
+        self.sizes: dict[ir.Var, int] = {}  # the nodes in each spelled-out value, as a tree
 
     def visit(self, node: Any) -> Any:
         if isinstance(node, ir.Var):
@@ -67,7 +70,12 @@ class _Rewriter:
             self.spelled_out = outer
             return node
         node = ir.map_children(node, self.visit) if node.CHILDREN else node
-        return self.rewrite(node) if isinstance(node, _OFFERED) else node
+        if not isinstance(node, _OFFERED):
+            return node
+        node = self.rewrite(node)
+        if self.spelled_out and type(node) is ir.Call and _may_overwrite_tensors(node):
+            self.spelled_out.clear()
+        return node
 
     def binding(self, binding: ir.Binding) -> ir.Binding:
         var, value = binding.var, self.visit(binding.value)
@@ -75,12 +83,23 @@ class _Rewriter:
             leaks = isinstance(value, ir.DataflowVar) and not isinstance(var, ir.DataflowVar)
             if not leaks and (self.propagate_copies or value is not binding.value):
                 self.copies[var] = value
-        elif _is_transparent(value):
-            self.spelled_out[var] = spelled = ir.evolve(self.spell_out(value))
-            self.variable_of[spelled] = var
-        elif _may_overwrite_tensors(value):
-            self.spelled_out.clear()
+        elif isinstance(value, ir.Call | ir.Tuple | ir.Field):
+            self.learn(var, value)
         return binding if value is binding.value else ir.evolve(binding, value=value)
+
+    def learn(self, var: ir.Var, value: ir.Expr) -> None:
+        """Let rules see through `var`. Outside A-normal form, each nested step has to allow it."""
+        nodes = ir.post_order(value)
+        if not all(_is_transparent(node) for node in nodes if node.CHILDREN):
+            return
+        size = sum(self.sizes.get(node, 1) if isinstance(node, ir.Var) else 1 for node in nodes)
+        # After forty lines of `x = x + x`, a rule that walked all of `x` would never end.
+        if size > MAX_SPELLED_NODES:
+            size = len(nodes)
+        else:
+            value = self.spell_out(value)
+        self.spelled_out[var] = spelled = ir.evolve(value)
+        self.variable_of[spelled], self.sizes[var] = var, size
 
     def spell_out(self, node: Any) -> Any:
         if isinstance(node, ir.Var):

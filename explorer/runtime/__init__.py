@@ -3,7 +3,7 @@
 It knows nothing of the compiler, so a saved module loads without one.
 """
 
-from explorer.runtime.allocator import Allocator
+from explorer.runtime.allocator import Allocator as Allocator
 from explorer.runtime.buffers import Buffer, BufferView
 from explorer.runtime.context import Context, Instance, Policy
 from explorer.runtime.device import Device, DeviceArray, asdevicearray, from_dlpack
@@ -16,7 +16,6 @@ from explorer.runtime.values import Ref, Variant
 from explorer.runtime.variant_list import VariantList
 
 __all__ = [
-    "Allocator",
     "Buffer",
     "BufferView",
     "Context",

@@ -14,14 +14,22 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from explorer.errors import ArgumentError, FormatError, RunError
 from explorer.runtime.conversion import Checker
-from explorer.runtime.types import DataDefs, Tuple, Type, read_data, read_type
+from explorer.runtime.types import (
+    DataDefs,
+    Tuple,
+    Type,
+    holds_function_or_ref,
+    read_data,
+    read_type,
+    with_sizes,
+)
 from explorer.runtime.values import Value, arrays_in
 from explorer.runtime.variant_list import VariantList, pack
 
@@ -46,7 +54,21 @@ class Abi:
     @property
     def result_count(self) -> int:
         """The length of the result list, into which a lone tuple, list or record is opened."""
-        return len(self.result.parts) if isinstance(self.result, Tuple) else 1
+        return len(self.result.fields) if isinstance(self.result, Tuple) else 1
+
+    @cached_property
+    def keeps_arguments(self) -> bool:
+        """May the result hold on to an argument, where no copy can be made on the way out?"""
+        fields = (f for data in self.data.values() for fs in data.constructors.values() for f in fs)
+        return any(map(holds_function_or_ref, (*self.results, *fields)))
+
+    def result_for(self, values: Sequence[Value]) -> Type:
+        """The result's type in one call. A closure is checked against that call's sizes."""
+        if not self.keeps_arguments:
+            return self.result
+        checker = Checker(self.data)
+        self._convert(values, checker, copying=False)
+        return with_sizes(self.result, checker.dims)
 
     def describe(self, position: int) -> str:
         name = self.names[position]
@@ -62,16 +84,20 @@ class Abi:
     def values_of(self, args: Sequence[Any], from_list: bool = False) -> list[Value]:
         """The arguments as run-time values, checked against the parameters' types."""
         self.check_count(len(args))
-        checker = Checker(self.data, from_list=from_list)
+        values = self._convert(args, Checker(self.data, from_list=from_list), self.keeps_arguments)
+        if self.written:
+            self._separate(values)
+        return values
+
+    def _convert(self, args: Sequence[Any], checker: Checker, copying: bool) -> list[Value]:
         values = []
         for position, (arg, type) in enumerate(zip(args, self.params, strict=True)):
             checker.writing = position in self.written
+            checker.copying = copying and not checker.writing
             values.append(checker.convert(arg, type, self.describe(position)))
             if position in self.sizes:
                 checker.bind(self.sizes[position], int(values[-1]), self.describe(position))
         checker.finish()
-        if self.written:
-            self._separate(values)
         return values
 
     def _separate(self, values: list[Value]) -> None:

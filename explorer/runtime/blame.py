@@ -5,9 +5,16 @@ from collections.abc import Iterable
 from explorer.errors import RunError
 from explorer.source import Span, Spans
 
+_ASSERTION = "assertion failed"
+
 
 def in_prelude(span: Span) -> bool:
     return span.source.name == "prelude"
+
+
+def from_prelude(spans: Spans) -> bool:
+    """Did the code with these spans start out in the prelude, wherever it was copied to?"""
+    return bool(spans) and in_prelude(spans[0])
 
 
 def users_place(places: Iterable[Spans]) -> Span | None:
@@ -22,4 +29,8 @@ def users_place(places: Iterable[Spans]) -> Span | None:
 
 
 def failed_assertion(message: str, where: Spans = ()) -> RunError:
-    return RunError(f"assertion failed: {message}" if message else "assertion failed", where)
+    return RunError(f"{_ASSERTION}: {message}" if message else _ASSERTION, where)
+
+
+def is_failed_assertion(error: RunError) -> bool:
+    return error.message.startswith(_ASSERTION)

@@ -42,6 +42,13 @@ def _plain_copy(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
         raise ArgumentError(f"{needs}, and the system has no room for them") from None
 
 
+def owner(array: np.ndarray) -> int:
+    """The identity of the array whose memory this one views."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array)
+
+
 def _dtype_name(dtype: Any) -> str:
     """Our name for "f32", "float32" or `np.float32`. "i8" is ours: one byte."""
     if isinstance(dtype, str) and dtype in dtypes.ALL:

@@ -12,7 +12,7 @@ from typing import Any
 from explorer import limits
 from explorer.errors import ArgumentError
 from explorer.runtime.allocator import Allocator
-from explorer.runtime.buffers import BufferView, plain_array
+from explorer.runtime.buffers import BufferView
 from explorer.runtime.device import CALLING_DEVICE, Device, DeviceArray
 from explorer.runtime.invocation import Invocation, Workers
 from explorer.runtime.module import VmFunction, VmModule, not_a_function
@@ -104,9 +104,7 @@ class Context:
 
     def wrap_for_input(self, array: Any) -> BufferView:
         """An array as an argument. It is copied only if it is not contiguous and aligned."""
-        return (
-            array.buffer_view if isinstance(array, DeviceArray) else BufferView(plain_array(array))
-        )
+        return array.buffer_view if isinstance(array, DeviceArray) else BufferView(array)
 
     def machine(self, module: VmModule, threads: int | None) -> Machine:
         with self._lock:

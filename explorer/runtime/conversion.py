@@ -22,7 +22,7 @@ from explorer.runtime.tensor_checker import (
     is_array_like,
     show_place,
 )
-from explorer.runtime.types import ANY, DataDefs, Named, Tensor, Tuple, Type
+from explorer.runtime.types import ANY, DataDefs, Tensor, Tuple, Type
 from explorer.runtime.values import (
     Closure,
     FixedList,
@@ -65,23 +65,23 @@ class Checker(TensorChecker):
                 return self._tensor(value, type, place)
             case Tuple():
                 return self._tuple(value, type, place)
-            case Named("py_homogeneous_list", (part,)):
-                return self._list(value, type, part, place)
-            case Named("data"):
+            case types.List():
+                return self._list(value, type, place)
+            case types.Data():
                 return self._data(value, type, place)
-            case Named("variable"):
-                return self._generic(value, type.name, place)
-            case Named("ref", (part,)) if isinstance(value, Ref):
-                return self._ref(value, part, place)
-            case Named("function") if isinstance(value, HostFunction) and value.type == type:
+            case types.Variable(name):
+                return self._generic(value, name, place)
+            case types.Ref(content) if isinstance(value, Ref):
+                return self._ref(value, content, place)
+            case types.Function() if isinstance(value, HostFunction) and value.type == type:
                 return value.closure
-            case Named("function") if isinstance(value, Closure):
+            case types.Function() if isinstance(value, Closure):
                 return value
-            case Named("function") if callable(value):
-                return PythonClosure(value, type, self.data)
-            case Named("handle"):
+            case types.Function() if callable(value):
+                return PythonClosure(value, type, self.data, self.dims)
+            case types.Handle():
                 return self._handle(value, place)
-            case Named():
+            case types.Ref() | types.Function():
                 raise self._mismatch(place, type, value)
         return self._untyped(value, place)
 
@@ -90,7 +90,7 @@ class Checker(TensorChecker):
         return each(self._convert(value, part, (place, i)) for i, (value, part) in pairs)
 
     def _tuple(self, value: Any, type: Tuple, place: Place) -> Nested:
-        count = len(type.parts)
+        count = len(type.fields)
         if isinstance(value, Record):
             value = dict(zip(value.keys, value, strict=True))
         if isinstance(value, VariantList) and len(value) == count:
@@ -103,7 +103,7 @@ class Checker(TensorChecker):
         steps: Sequence[int | str] = type.keys or range(count)
         fields = yield from each(
             self._convert(field, part, (place, step))
-            for field, part, step in zip(value, type.parts, steps, strict=True)
+            for field, part, step in zip(value, type.fields, steps, strict=True)
         )
         return make_tuple(fields, type.spelling, type.keys)
 
@@ -115,13 +115,13 @@ class Checker(TensorChecker):
                 raise self._mismatch(place, type, value, f"the key {key!r} is missing")
         return [value[key] for key in type.keys]
 
-    def _list(self, value: Any, type: Type, part: Type, place: Place) -> Nested:
+    def _list(self, value: Any, type: types.List, place: Place) -> Nested:
         items: Any = list_items(value) if isinstance(value, Variant) else value
         if not isinstance(items, SEQUENCES) and not np.ndim(items):
             raise self._mismatch(place, f"a list, {type}", value)
-        return linked_list((yield from self._several(items, [part] * len(items), place)))
+        return linked_list((yield from self._several(items, [type.item] * len(items), place)))
 
-    def _data(self, value: Any, type: Named, place: Place) -> Nested:
+    def _data(self, value: Any, type: types.Data, place: Place) -> Nested:
         if (id(value), type) in self._done:  # data may share its parts
             return self._done[id(value), type][1]
         if type.name not in self.data:
@@ -132,7 +132,7 @@ class Checker(TensorChecker):
             hint = hint or f"pass `ex.Variant(name, fields)`, with one of {', '.join(known)}"
             raise self._mismatch(place, type, value, hint=hint)
         if (value.name, type) not in self._fields:
-            self._fields[value.name, type] = self.data[type.name].fields(value.name, type.parts)
+            self._fields[value.name, type] = self.data[type.name].fields(value.name, type.args)
         parts = self._fields[value.name, type]
         if len(parts) != len(value.fields):
             raise self._mismatch(place, type, value, f"`{value.name}` has {len(parts)} field(s)")
@@ -227,7 +227,7 @@ def to_python(
     def convert(value: Value, type: Type) -> Any:
         if isinstance(value, np.ndarray):
             return array_for(value)
-        if isinstance(value, Closure) and isinstance(type, Named) and type.kind == "function":
+        if isinstance(value, Closure) and isinstance(type, types.Function):
             return HostFunction(value, type, data or {})
         return container(value, type) if isinstance(value, tuple | Variant) else value
 
@@ -237,17 +237,17 @@ def to_python(
     def container(value: Any, type: Type) -> Nested:
         if isinstance(value, tuple):
             type = type if isinstance(type, Tuple) else _spelling_of(value)
-            fields = yield from several(value, type.parts)
+            fields = yield from several(value, type.fields)
             if type.spelling == "record":
                 return dict(zip(type.keys, fields, strict=True))
             return fields if type.spelling == "list" else tuple(fields)
-        kind = type.kind if isinstance(type, Named) else ""
-        if kind != "data" and (items := list_items(value)) is not None:
-            return (yield from several(items, type.parts * len(items)))
+        if not isinstance(type, types.Data) and (items := list_items(value)) is not None:
+            item = type.item if isinstance(type, types.List) else ANY
+            return (yield from several(items, [item] * len(items)))
         if id(value) not in done:
             parts: Sequence[Type] = ()
-            if data and isinstance(type, Named) and kind == "data":
-                parts = data[type.name].fields(value.name, type.parts)
+            if data and isinstance(type, types.Data):
+                parts = data[type.name].fields(value.name, type.args)
             done[id(value)] = Variant(value.name, (yield from several(value.fields, parts)))
         return done[id(value)]
 
@@ -260,36 +260,42 @@ def _spelling_of(value: tuple[Value, ...]) -> Tuple:
     return Tuple((), "list" if isinstance(value, FixedList) else "tuple")
 
 
-def copy_out(array: np.ndarray) -> Any:
+def _copy_out(array: np.ndarray) -> Any:
     return array.copy() if array.shape else array[()]
 
 
 class HostFunction:
     """A closure that a program returned, for Python to call."""
 
-    def __init__(self, closure: Closure, type: Named, data: DataDefs) -> None:
+    def __init__(self, closure: Closure, type: types.Function, data: DataDefs) -> None:
         self.closure, self.type, self.data = closure, type, data
 
     def __call__(self, *args: Any) -> Any:
-        result, *params = self.type.parts
-        values = Checker(self.data).convert(args, Tuple(tuple(params)), "the closure's arguments")
-        return to_python(self.closure.apply(values), result, self.data, copy_out)
+        checker = Checker(self.data)
+        checker.copying = types.holds_function_or_ref(self.type.result)
+        values = checker.convert(args, Tuple(self.type.params), "the closure's arguments")
+        return to_python(self.closure.apply(values), self.type.result, self.data, _copy_out)
 
     def __repr__(self) -> str:
         return f"<function {self.type}>"
 
 
 class PythonClosure(Closure):
-    """A Python function that was passed to a program."""
+    """A Python function that was passed to a program. `dims` has the sizes of that call."""
 
-    def __init__(self, function: Callable[..., Any], type: Named, data: DataDefs) -> None:
-        self.function, self.type, self.data = function, type, data
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        type: types.Function,
+        data: DataDefs,
+        dims: Mapping[str, int],
+    ) -> None:
+        self.function, self.type, self.data, self.dims = function, type, data, dims
 
     def apply(self, args: Sequence[Value]) -> Value:
-        result, *params = self.type.parts
-        given = to_python(tuple(args), Tuple(tuple(params)), self.data, copy_out)
+        given = to_python(tuple(args), Tuple(self.type.params), self.data, _copy_out)
         name = getattr(self.function, "__name__", "a Python function")
-        return call_python(name, self.function, given, result, self.data, {})
+        return call_python(name, self.function, given, self.type.result, self.data, dict(self.dims))
 
 
 def call_python(

@@ -13,7 +13,7 @@ import numpy as np
 
 from explorer.errors import ArgumentError, did_you_mean
 from explorer.runtime.allocator import Allocator
-from explorer.runtime.buffers import BufferView, describe, plain_array
+from explorer.runtime.buffers import BufferView, describe
 
 DRIVERS = ("local-task", "local-sync")
 
@@ -105,5 +105,5 @@ def from_dlpack(device: Device, source: Any, implicit_host_transfer: bool = Fals
     """Another library's CPU tensor as a `DeviceArray`. If it is row-major, they share memory."""
     if not hasattr(source, "__dlpack__"):
         raise ArgumentError(f"a {type(source).__name__} does not support DLPack")
-    view = BufferView(plain_array(np.from_dlpack(source)))
+    view = BufferView(np.from_dlpack(source))
     return DeviceArray(device, view, implicit_host_transfer)

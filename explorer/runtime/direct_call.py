@@ -24,7 +24,7 @@ def specialise(
     assert abi is not None
     count = len(abi.params)
     # Written arrays are checked for overlap, which their shapes say nothing about.
-    only_reads_arrays = not abi.written and all(map(_is_array, abi.params))
+    only_reads_arrays = not (abi.written or abi.keeps_arguments) and all(map(_is_array, abi.params))
     maps_arrays = only_reads_arrays and _is_array(abi.result)
     accepted: list[tuple[int, Any, tuple[int, ...]]] | None = None
 

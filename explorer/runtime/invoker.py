@@ -12,6 +12,7 @@ import numpy as np
 
 from explorer.errors import ArgumentError, did_you_mean
 from explorer.runtime.abi import Abi, read_abi
+from explorer.runtime.buffers import owner
 from explorer.runtime.conversion import to_python
 from explorer.runtime.device import CALLING_DEVICE, Device
 from explorer.runtime.module import not_a_function
@@ -114,13 +115,6 @@ def bind_arguments(abi: Abi, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     return [slots[position] for position in range(len(slots))]
 
 
-def owner(array: np.ndarray) -> int:
-    """The identity of the array whose memory this one views."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return id(array)
-
-
 def python_result(abi: Abi, result: Value, args: Sequence[Value]) -> Any:
     """The result for Python. Its arrays share memory with no constant, input or other result.
 
@@ -141,7 +135,7 @@ def python_result(abi: Abi, result: Value, args: Sequence[Value]) -> Any:
         taken.add(owner(array))
         return array
 
-    return to_python(result, abi.result, abi.data, owned)
+    return to_python(result, abi.result_for(args), abi.data, owned)
 
 
 def _python_signature(abi: Abi) -> inspect.Signature:

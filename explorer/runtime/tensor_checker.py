@@ -161,6 +161,9 @@ class TensorChecker:
             allowed = {"b": "biu" if self.from_list else "b", "f": "biuf"}.get(dtype.kind, "biu")
             if kind not in allowed and found.size:
                 raise self._mismatch(place, type, value, f"it does not hold {type.dtype} values")
+            if dtype.kind in "iu" and found.dtype.kind in "iu" and found.size:
+                # NumPy would wrap its own integers, though not Python's.
+                np.array([int(found.min()), int(found.max())], dtype)
             with np.errstate(over="ignore"):
                 return np.array(value, dtype)
         except OverflowError:

@@ -49,35 +49,19 @@ def show_dim(dim: Dim, nested: bool = False) -> str:
     if not isinstance(dim, tuple):
         return "?" if dim is None else str(dim)
     name, left, right = dim
-    if name.isalpha():
+    if name in ("min", "max"):
         return f"{name}({show_dim(left)}, {show_dim(right)})"
-    tight = name not in "+-"
-    text = f"{show_dim(left, tight)} {name} {show_dim(right, tight)}"
+    is_sum = name in ("+", "-")
+    subtracts_a_sum = name == "-" and isinstance(right, tuple) and right[0] in ("+", "-")
+    text = f"{show_dim(left, not is_sum)} {name} {show_dim(right, not is_sum or subtracts_a_sum)}"
     return f"({text})" if nested else text
 
 
 class Type:
-    """`parts` are the types directly inside this one."""
-
-    parts: tuple[Type, ...] = ()
+    """Itself, it is `Any`."""
 
     def __repr__(self) -> str:
-        inner = ", ".join(map(repr, self.parts))
-        match self:
-            case Tensor(dtype, shape, is_array):
-                return f"{dtype}[{', '.join(map(show_dim, shape)) or '()'}]" if is_array else dtype
-            case Tuple(parts, "record", keys):
-                return (
-                    "{" + ", ".join(f'"{k}": {t}' for k, t in zip(keys, parts, strict=True)) + "}"
-                )
-            case Tuple(_, spelling):
-                return f"[{inner}]" if spelling == "list" else f"tuple[{inner or '()'}]"
-            case Named("function", (result, *params)):
-                return f"Callable[[{', '.join(map(repr, params))}], {result}]"
-            case Named(kind, _, name):
-                name = name or {"ref": "Ref", "py_homogeneous_list": "List"}.get(kind, kind)
-                return f"{name}[{inner}]" if inner else name
-        return "Any"
+        return _show(self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,28 +75,125 @@ class Tensor(Type):
 
 @dataclass(frozen=True, repr=False)
 class Tuple(Type):
-    parts: tuple[Type, ...] = ()
+    fields: tuple[Type, ...] = ()
     spelling: str = "tuple"
     keys: tuple[str, ...] = ()
 
     @property
     def list_order(self) -> list[int]:
         """The fields' positions as they stand in a variant list, where records are sorted."""
-        positions = range(len(self.parts))
+        positions = range(len(self.fields))
         return sorted(positions, key=self.keys.__getitem__) if self.keys else list(positions)
 
 
 @dataclass(frozen=True, repr=False)
-class Named(Type):
-    """`kind` is data, variable, ref, function, handle or py_homogeneous_list."""
+class List(Type):
+    """The prelude's `List`, which Python sees as a `list`."""
 
-    kind: str
-    parts: tuple[Type, ...] = ()
-    name: str = ""
+    item: Type
+
+
+@dataclass(frozen=True, repr=False)
+class Data(Type):
+    name: str
+    args: tuple[Type, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Variable(Type):
+    name: str
+
+
+@dataclass(frozen=True, repr=False)
+class Ref(Type):
+    content: Type
+
+
+@dataclass(frozen=True, repr=False)
+class Function(Type):
+    params: tuple[Type, ...]
+    result: Type
+
+
+@dataclass(frozen=True, repr=False)
+class Handle(Type):
+    """An address, for a kernel to hand to C."""
 
 
 ANY = Type()
 UNIT = Tuple()
+
+
+def _show(type: Type) -> str:
+    def listed(parts: tuple[Type, ...]) -> str:
+        return ", ".join(map(_show, parts))
+
+    match type:
+        case Tensor(dtype, shape, is_array):
+            return f"{dtype}[{', '.join(map(show_dim, shape)) or '()'}]" if is_array else dtype
+        case Tuple(fields, "record", keys):
+            pairs = zip(keys, fields, strict=True)
+            return "{" + ", ".join(f'"{key}": {field}' for key, field in pairs) + "}"
+        case Tuple(fields, "list"):
+            return f"[{listed(fields)}]"
+        case Tuple(fields):
+            return f"tuple[{listed(fields) or '()'}]"
+        case List(item):
+            return f"List[{item}]"
+        case Data(name, args):
+            return f"{name}[{listed(args)}]" if args else name
+        case Variable(name):
+            return name
+        case Ref(content):
+            return f"Ref[{content}]"
+        case Function(params, result):
+            return f"Callable[[{listed(params)}], {result}]"
+        case Handle():
+            return "handle"
+    return "Any"
+
+
+def _map_leaves(type: Type, change: Callable[[Type], Type]) -> Type:
+    """The type with `change` applied to each part that has no type inside it."""
+
+    def visit(type: Type) -> Type:
+        match type:
+            case Tuple(fields):
+                return replace(type, fields=tuple(map(visit, fields)))
+            case List(item):
+                return List(visit(item))
+            case Data(name, args):
+                return Data(name, tuple(map(visit, args)))
+            case Ref(content):
+                return Ref(visit(content))
+            case Function(params, result):
+                return Function(tuple(map(visit, params)), visit(result))
+        return change(type)
+
+    return visit(type)
+
+
+def with_sizes(type: Type, known: Mapping[str, int]) -> Type:
+    """The type with a number in the place of each dimension whose size is known."""
+
+    def size(dim: Dim) -> Dim:
+        return dim if (number := evaluate_dim(dim, known)) is None else number
+
+    def fill(leaf: Type) -> Type:
+        if isinstance(leaf, Tensor):
+            return replace(leaf, shape=tuple(map(size, leaf.shape)))
+        return leaf
+
+    return _map_leaves(type, fill)
+
+
+def holds_function_or_ref(type: Type) -> bool:
+    match type:
+        case Tuple(parts) | Data(_, parts):
+            return any(map(holds_function_or_ref, parts))
+        case List(item):
+            return holds_function_or_ref(item)
+    return isinstance(type, Function | Ref)
 
 
 @dataclass(frozen=True)
@@ -125,14 +206,10 @@ class DataDef:
     def fields(self, constructor: str, args: tuple[Type, ...]) -> tuple[Type, ...]:
         given = dict(zip(self.params, args, strict=False))
 
-        def fill(type: Type) -> Type:
-            if isinstance(type, Named) and type.kind == "variable":
-                return given.get(type.name, ANY)
-            if isinstance(type, Named | Tuple):
-                return replace(type, parts=tuple(map(fill, type.parts)))
-            return type
+        def fill(leaf: Type) -> Type:
+            return given.get(leaf.name, ANY) if isinstance(leaf, Variable) else leaf
 
-        return tuple(map(fill, self.constructors[constructor]))
+        return tuple([_map_leaves(field, fill) for field in self.constructors[constructor]])
 
 
 DataDefs = Mapping[str, DataDef]
@@ -169,14 +246,18 @@ def read_type(record: Any) -> Type:
         case ["sdict", *pairs] if all(map(_is_keyed, pairs)):
             keys = tuple(key for key, _ in pairs)
             return Tuple(tuple(read_type(part) for _, part in pairs), "record", keys)
-        case ["py_homogeneous_list" | "ref" as kind, part]:
-            return Named(kind, (read_type(part),))
-        case ["handle"]:
-            return Named("handle")
+        case ["py_homogeneous_list", item]:
+            return List(read_type(item))
+        case ["data", str(name), *args] if name:
+            return Data(name, tuple(map(read_type, args)))
+        case ["variable", str(name)] if name:
+            return Variable(name)
+        case ["ref", content]:
+            return Ref(read_type(content))
         case ["function", result, *params]:
-            return Named("function", tuple(map(read_type, (result, *params))))
-        case ["data" | "variable" as kind, str(name), *parts] if name:
-            return Named(kind, tuple(map(read_type, parts)), name)
+            return Function(tuple(map(read_type, params)), read_type(result))
+        case ["handle"]:
+            return Handle()
     raise FormatError(f"{record!r:.60} is not a type record")
 
 

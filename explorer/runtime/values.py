@@ -173,7 +173,7 @@ def parts(value: Any) -> Sequence[Any]:
     if isinstance(value, Variant):
         return value.fields
     if isinstance(value, dict):
-        return [value[key] for key in sorted(value)]
+        return [value[key] for key in sorted(value, key=str)]
     if isinstance(value, Ref):
         return (value.value,)
     return value if isinstance(value, tuple | list) else ()
@@ -196,7 +196,7 @@ def _outline(value: Any) -> Any:
     if isinstance(value, Variant):
         return value.name, len(value.fields)
     if isinstance(value, dict):
-        return sorted(value)
+        return sorted(value, key=str)
     return len(value) if isinstance(value, tuple | list) else None
 
 

@@ -87,7 +87,7 @@ def pack(value: Value, type: types.Type) -> Any:
             return BufferView(np.asarray(value))
         case types.Tuple(parts):
             return VariantList.of(pack(value[index], parts[index]) for index in type.list_order)
-        case types.Named("py_homogeneous_list", (part,)):
+        case types.List(part):
             return VariantList.of(pack(item, part) for item in list_items(value) or ())
     return _as_view(value)
 
@@ -95,7 +95,7 @@ def pack(value: Value, type: types.Type) -> Any:
 def pack_untyped(value: Any) -> Any:
     """A Python value as an item of a variant list, when no reflection says what it should be."""
     if isinstance(value, dict):
-        value = [value[key] for key in sorted(value)]
+        value = [value[key] for key in sorted(value, key=str)]
     if isinstance(value, list | tuple):
         return VariantList.of(map(pack_untyped, value))
     return _as_view(value)

@@ -210,3 +210,10 @@ def test_an_endless_loop_stops_at_a_deadline_and_on_an_interrupt():
 def test_a_long_chain_needs_few_registers():
     source = "def f(x: i64):\n" + "    x = x * 3 + 1\n" * 1_000 + "    return x"
     assert allocate_registers(bytecode(source))["f"].register_count == 1
+
+
+def test_a_tail_call_of_the_prelude_is_still_blamed_for_its_failure():
+    source = "def main(xs: List[List[i64]]):\n    return map(hd, xs)"
+    with pytest.raises(ex.RunError, match="an empty list has no") as caught:
+        ex.compile(source, ex.default_pipeline().only())([[1], []])
+    assert (caught.value.span.source.name, caught.value.line) == ("", 2)

@@ -1,5 +1,7 @@
 """`trace.check` names the first wrong pass, however that pass is wrong."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -97,3 +99,32 @@ def test_seeded_inputs_are_small_distinct_and_repeatable():
     assert np.array_equal(x, seeded_inputs(module)[1])
     with pytest.raises(ex.ArgumentError, match="no input is made"):
         seeded_inputs(ex.parse("def main(x: f32[1000000, 1000000]): pass"))
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "class List(Data):\n    Nil: ()\n    Cons: (f32, List)\ndef main(xs: List, x: f32):",
+        "class List(Data[T]):\n    End: ()\n    Cons: (List[T], T)\ndef main(xs: List[T], x: f32):",
+    ],
+)
+def test_inputs_are_made_for_a_users_own_class_named_list(own):
+    source = f"{own}\n    return xs, x * 1.0"
+    assert ex.trace(source).check().ok
+    assert ex.check_pass(ex.passes.simplify, programs=[source]).ok
+
+
+def test_a_trace_that_the_back_end_refuses_still_prints():
+    @ex.rewrite
+    def unlower(node):
+        if ir.op_name(node) == "alloc_tensor":
+            return ir.call("zeros", shape=(4,), dtype="f32")
+
+    pipeline = ex.default_pipeline().insert_after("plan_memory", unlower)
+    trace = ex.trace("def main(x: f32[4]): return x + x", pipeline)
+    assert re.search("emit_bytecode +failed: .*cannot run `zeros`", repr(trace))
+    assert repr(trace["emit_bytecode"]).startswith("emit_bytecode failed")
+
+
+def test_a_dict_with_keys_of_any_kind_passes_through():
+    assert ex.trace("def main(x: T): return x").check({1: 2, "a": 3}).ok

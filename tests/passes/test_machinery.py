@@ -168,3 +168,49 @@ def test_a_stage_that_nobody_holds_is_freed_without_the_cycle_collector():
         assert [stage() for stage in stages] == [None] * len(stages)
     finally:
         gc.enable()
+
+
+@ex.rewrite
+def undo_negation(node):
+    match node:
+        case ir.Call(ir.Op("negative"), (ir.Call(ir.Op("negative"), (x,)),)):
+            return x
+
+
+@pytest.mark.parametrize("operand", ["r.value", "bump()", "(r.value if x > 0 else x)"])
+def test_a_rule_does_not_see_through_a_nested_effect(operand):
+    module = ex.parse(f"""
+        def main(x: f32):
+            r = ref(x)
+            def bump():
+                r.value = r.value * 2
+                return r.value / 2
+            a = -{operand}
+            r.value = 5.0
+            return -a
+    """)
+    assert ex.interpret(undo_negation(module))(1.0) == 1.0
+
+
+def test_a_rule_may_walk_all_that_it_is_shown():
+    sizes = []
+
+    @ex.rewrite
+    def measure(node):
+        sizes.append(len(ir.post_order(node)))
+        assert sizes[-1] < 2_000
+
+    module = anf("def main(x: f32):\n" + "    x = -(-(x + x))\n" * 60 + "    return x")
+    measure(module)
+    assert max(sizes) > 100
+    assert "-" not in str(ex.passes.dce(undo_negation(module))).partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [("inline", "small"), ("inline", "growth"), ("partial_evaluate", "steps")],
+)
+@pytest.mark.parametrize("value", ["many", None, -1])
+def test_a_budget_is_a_whole_number(name, option, value):
+    with pytest.raises(ex.PipelineError, match=f"`{option}` goes from 0"):
+        getattr(ex.passes, name).with_options(**{option: value})(anf("def main(x: f32): return x"))

@@ -266,3 +266,34 @@ def test_slips_in_using_the_runtime_are_explained(tmp_path):
         exe.save(tmp_path / "missing" / "a.xvm")
     with pytest.raises(ex.RunError, match="limit for one buffer"):
         context.device.allocator.allocate(10**13)
+
+
+@pytest.mark.parametrize("make", [ex.compile, ex.interpret])
+class TestFunctionsThatCross:
+    SHIFTER = "def main(x: f32[n]):\n    def add(y: f32[n]): return x + y\n    return add, ref(x)"
+
+    def test_a_closure_or_ref_keeps_a_copy_of_its_input(self, make):
+        program, x = make(self.SHIFTER), np.ones(2, "f4")
+        results = [program(x), program(x)]
+        x[:] = 7
+        for add, cell in results:
+            assert add([0, 0]).tolist() == cell.value.tolist() == [1, 1]
+
+    def test_a_closure_knows_the_sizes_of_the_call_that_made_it(self, make):
+        add, _ = make(self.SHIFTER)([1, 2, 3])
+        with pytest.raises(ArgumentError, match="dimension 0 is 1, not 3"):
+            add([1])
+
+    def test_a_python_function_is_held_to_the_sizes_of_the_call(self, make):
+        program = make("def main(f: Callable[[f32[n]], f32[n]], x: f32[n]): return f(x) + x")
+        assert program(lambda v: v[::-1], [1, 2, 3]).tolist() == [4, 4, 4]
+        add, _ = make(self.SHIFTER)([1, 2, 3])
+        assert program(add, [1, 1, 1]).tolist() == [3, 4, 5]
+        with pytest.raises(RunError, match="dimension 0 is 1, but `n` is 3"):
+            program(lambda v: v[:1], [1, 2, 3])
+
+
+@pytest.mark.parametrize("rows", [[[300]], [[np.int64(300)]], [[np.int8(-1)]], [np.array([256])]])
+def test_an_integer_in_a_list_never_wraps(rows):
+    with pytest.raises(ArgumentError, match="does not fit in u8"):
+        ex.interpret("def main(x: u8[m, n]): return x")(rows)

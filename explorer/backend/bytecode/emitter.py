@@ -11,6 +11,7 @@ from explorer.errors import DiagnosticError
 from explorer.ir import dims
 from explorer.ir.traversal import attr_dims
 from explorer.ir.types import readable_dims
+from explorer.runtime.blame import from_prelude
 from explorer.runtime.vm.bytecode import OPCODES, BytecodeFunction, is_arithmetic
 
 # An instruction that lacks only its result: the opcode, the operands, then the settings.
@@ -255,7 +256,10 @@ class _Emitter:
         """In tail position, does this value leave the function by itself?"""
         match value:
             case ir.Call(ir.GlobalVar(name)):
-                return isinstance(self.module[name], ir.Function)
+                # The user's call of the prelude keeps its frame, for an error to show its line.
+                callee = self.module[name]
+                enters_prelude = from_prelude(callee.spans) and not from_prelude(self.function.spans)
+                return isinstance(callee, ir.Function) and not enters_prelude
             case ir.Call(ir.Op(name)):
                 return _SAME_OPERANDS.get(name) == "call_closure"
             case ir.Call(callee):

@@ -1,7 +1,7 @@
 """Awkward arguments for any function: infinities, NaN, -0.0, negative odd numbers and extremes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from random import Random
 from tempfile import TemporaryDirectory
@@ -10,10 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from explorer import dtypes, ir
-from explorer.analysis.typing.exhaustive import constructor_fields
-from explorer.driver.inputs import InputMaker
-from explorer.ir.types import type_dims
-from explorer.runtime import Variant
+from explorer.driver.inputs import InputMaker, parameters
 
 T = TypeVar("T")
 
@@ -73,9 +70,7 @@ def awkward_inputs(
     module: ir.Module, function: str, choose: Choose, rounding: bool = True
 ) -> tuple[Any, ...]:
     """Arguments for a function or kernel. With `rounding`, floats that lose digits when added."""
-    definition = module[function]
-    params = definition.interface.params if isinstance(definition, ir.Kernel) else definition.params
-    symbols = dict.fromkeys(var for param in params for var in type_dims(param.type))
+    params, symbols = parameters(module[function])
     sizes = {var: _SIZES[choose(f"size {var.name}", len(_SIZES))] for var in symbols}
     return tuple(
         np.int64(sizes[param])
@@ -114,12 +109,10 @@ class _Awkward(InputMaker):
         extremes = (info.max, info.min, info.max - 1, info.min + 1, info.bits)
         return *(n for n in _ORDINARY if n >= info.min), *extremes * awkward
 
-    def value(self, type: ir.Type, depth: int = 0) -> Any:
-        if not isinstance(type, ir.DataType) or depth >= _DATA_DEPTH:
-            return super().value(type, depth)
-        if type.name == "List" and "Cons" in self.module.constructors:
-            return [self.value(type.args[0], depth + 1) for _ in range(self.below(5))]
-        data = next(data for data in self.module.data if data.name == type.name)
-        name, _ = data.constructors[self.below(len(data.constructors))]
-        fields = constructor_fields(self.module, name, type.args)
-        return Variant(name, [self.value(field, depth + 1) for field in fields])
+    def list_length(self, depth: int) -> int:
+        return self.below(5) if depth < _DATA_DEPTH else 0
+
+    def constructor(self, options: Mapping[str, Sequence[ir.Type]], depth: int) -> str:
+        if depth >= _DATA_DEPTH:
+            return super().constructor(options, depth)
+        return list(options)[self.below(len(options))]

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from explorer import ir
 from explorer.driver.generator.expressions import expression
-from explorer.driver.generator.scope import Scope, Term, indented, signature
+from explorer.driver.generator.scope import Lines, Scope, Term, indented, signature
 from explorer.ir import BOOL, I64, TensorType
-
-Lines = list[str]
 
 
 def call_of_kernel(scope: Scope) -> Term | None:

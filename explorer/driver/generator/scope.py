@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from explorer import ir
 
 T = TypeVar("T")
+Lines = list[str]
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ from dataclasses import replace
 from explorer import dtypes, ir
 from explorer.driver.generator.expressions import TREE, call_of, expression, number
 from explorer.driver.generator.kernels import call_of_kernel
-from explorer.driver.generator.scope import Scope, Term, indented, signature
+from explorer.driver.generator.scope import Lines, Scope, Term, indented, signature
 from explorer.ir import BOOL, I64, TensorType
 
-Lines = list[str]
-MOST_NESTING = 3
+MAX_NESTING = 3
 
 
 def statements(scope: Scope, count: int) -> Lines:
-    rules = _SIMPLE if scope.depth >= MOST_NESTING else _SIMPLE | _COMPOUND
+    rules = _SIMPLE if scope.depth >= MAX_NESTING else _SIMPLE | _COMPOUND
     return [line for _ in range(count) for line in scope.first_that_applies(rules)]
 
 

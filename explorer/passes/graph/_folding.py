@@ -7,6 +7,7 @@ import numpy as np
 from explorer import ir, limits, ops
 from explorer.errors import RunError
 from explorer.ir.traversal import attr_dims
+from explorer.passes.remarks import brief
 
 SMALL = 64  # elements: a constant of this size is no burden, wherever it came from
 PRODUCTS = 2**26  # the most multiplications that one folded `matmul` may take
@@ -35,6 +36,7 @@ def fold(call: ir.Call) -> ir.Constant | str | None:
         return f"only tensors of up to {limits.FOLDED_ELEMENTS:,} elements are folded"
     if elements > max(SMALL, sum(sizes)):
         return f"the program would have to carry {elements:,} elements that are cheap to make"
+    # The sizes of a product's operands and result are mk, kn and mn, which multiply to (mkn)².
     if operator.kind is ops.Kind.CONTRACTION and math.prod([elements, *sizes]) > PRODUCTS**2:
         return "that is too much arithmetic for compile time"
     try:
@@ -43,3 +45,7 @@ def fold(call: ir.Call) -> ir.Constant | str | None:
     except RunError as error:
         return f"it fails if it is reached: {error.message}"
     return ir.Constant(np.asarray(result), spans=call.spans)
+
+
+def explain_fold(call: ir.Expr, value: ir.Constant) -> str:
+    return f"{brief(call)} is always {brief(value)}"

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import groupby
 
 from explorer import ir, ops
-from explorer.passes.graph._editing import Item, dimension_vars
+from explorer.passes.graph._editing import Item
+from explorer.passes.graph._retyping import dimension_vars
 
 
 def is_plain(value: ir.Expr) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from explorer import ir
 from explorer.ir.traversal import attr_dims
 from explorer.ir.types import type_dims
+from explorer.passes.graph._editing import with_values
 
 
 def with_known_fields(function: ir.Function, module: ir.Module) -> ir.Function:
@@ -19,13 +20,7 @@ def with_known_fields(function: ir.Function, module: ir.Module) -> ir.Function:
         for binding in arithmetic.behind([function])
         if binding is not arithmetic.bindings[binding.var]
     }
-
-    def read_directly(node: ir.Node) -> ir.Node | None:
-        if isinstance(node, ir.Binding) and node.var in fields:
-            return ir.evolve(node, value=fields[node.var])
-        return None
-
-    return ir.transform(function, read_directly) if fields else function
+    return with_values(function, fields)
 
 
 class ShapeArithmetic:

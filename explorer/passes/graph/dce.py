@@ -7,16 +7,10 @@ from explorer.analysis.effects import Effects, effects_in
 from explorer.ir.traversal import attr_dims
 from explorer.ir.types import type_dims, walk_type
 from explorer.passes.base import module_pass
-from explorer.passes.graph._editing import (
-    Editor,
-    Item,
-    blocks_of,
-    is_copy,
-    is_from_prelude,
-    without_stale_marks,
-)
+from explorer.passes.graph._editing import Editor, Item, blocks_of, is_copy, without_stale_marks
 from explorer.passes.graph._regions import with_outputs
-from explorer.passes.remarks import brief, collecting, record, remark
+from explorer.passes.remarks import about_function, brief, remark
+from explorer.runtime.blame import from_prelude
 
 
 @module_pass(level="graph")
@@ -46,9 +40,8 @@ def dce(module: ir.Module) -> ir.Module:
     definitions = []
     for definition in module.definitions:
         if isinstance(definition, ir.Function):
-            with collecting() as remarks:
+            with about_function(definition.name):
                 definition = _clean(definition, module)
-            record(remarks, definition.name)
         definitions.append(definition)
     return _without_unused_data(_without_unused(module.with_definitions(definitions)))
 
@@ -62,9 +55,9 @@ def _clean(function: ir.Function, module: ir.Module) -> ir.Function:
         # A closure that wrote only to dead refs is pure now, so its calls may be dead too.
         if not needs.purified_a_closure:
             break
-    return (
-        function if new is function else with_outputs(without_stale_marks(new, function, effects))
-    )
+    if new is function:
+        return function
+    return with_outputs(without_stale_marks(new, function, effects))
 
 
 class _Copies(Editor):
@@ -182,7 +175,7 @@ def _without_unused(module: ir.Module) -> ir.Module:
 
 def _without_unused_data(module: ir.Module) -> ir.Module:
     """Drop the prelude's data types once nothing mentions them. The user's own always stay."""
-    linked = [data for data in module.data if is_from_prelude(data)]
+    linked = [data for data in module.data if from_prelude(data.spans)]
     if not linked:
         return module
     types = [node.type for node in ir.post_order(module) if isinstance(node, ir.Expr)]

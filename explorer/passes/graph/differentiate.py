@@ -74,17 +74,18 @@ def differentiate(module: ir.Module) -> ir.Module:
 
 def _expand_all(module: ir.Module) -> ir.Module:
     """The innermost gradients go first. What they become is ordinary code to those around them."""
-    globals = TapedGlobals(module)
+    taped_globals = TapedGlobals(module)
     before = module
     while waiting := [f for f in module.definitions if gradients_in(f)]:
-        module = before = globals.module = settle(module, before, trusted=True)
-        expansion = _Expansion(module, globals)
+        module = before = settle(module, before, trusted=True)
+        taped_globals.module = module
+        expansion = _Expansion(module, taped_globals)
         definitions: list[ir.Definition] = []
         for definition in module.definitions:
             if isinstance(definition, ir.Function) and gradients_in(definition):
                 try:
                     definition = expansion.rewrite(definition)
-                    definitions += [*globals.finish(), *expansion.made]
+                    definitions += [*taped_globals.finish(), *expansion.made]
                 except Untraceable as error:
                     error.home = definition.name
                     raise
@@ -96,16 +97,16 @@ def _expand_all(module: ir.Module) -> ir.Module:
                 gradients_in(waiting[0])[0].spans,
                 "its derivatives would never end: take the gradient outside the recursion",
             )
-        module = ir.evolve(new, data=tuple(globals.duals.data.values()))
+        module = ir.evolve(new, data=tuple(taped_globals.duals.data.values()))
     return module
 
 
 class _Expansion:
     """One round, which expands each gradient that depends on no other."""
 
-    def __init__(self, module: ir.Module, globals: TapedGlobals) -> None:
+    def __init__(self, module: ir.Module, taped_globals: TapedGlobals) -> None:
         self.module = module
-        self.globals = globals
+        self.taped_globals = taped_globals
         self.names: dict[str, str] = {}  # of the gradients of top-level functions
         self.made: list[ir.Function] = []
 
@@ -151,7 +152,9 @@ class _Expansion:
         if any(holds(type, ir.TypeVar) for type in types):
             return None  # where the floats are depends on the use
         if name not in self.names:
-            new = self.names[name] = self.globals.duals.names.fresh(f"_grad_{name.lstrip('_')}")
+            new = self.names[name] = self.taped_globals.duals.names.fresh(
+                f"_grad_{name.lstrip('_')}"
+            )
             definitions = Definitions(function, self.module)
             gradient = self._gradient(function, call, name, definitions, new)
             self.made.append(ir.evolve(self._vouched_for(gradient, function, function), name=new))
@@ -173,7 +176,9 @@ class _Expansion:
             message = f"`{label}` is a straight line, so its backward pass follows it directly"
             remark("direct", message, call, function=home)
         else:
-            body = taped_gradient(function, self.globals, self._captured_cells(function, around))
+            body = taped_gradient(
+                function, self.taped_globals, self._captured_cells(function, around)
+            )
             message = f"`{label}` has branches, loops, closures or data, so it records a tape"
             remark("tape", message, call, function=home)
         return ir.evolve(ir.function("", function.params, body), spans=function.spans)
@@ -195,7 +200,7 @@ class _Expansion:
         The gradient works on a copy of each, so it must be the only way to reach its cell.
         """
         captured = ir.free_vars(function)
-        differs = self.globals.duals.differs
+        differs = self.taped_globals.duals.differs
         cells = [v for v in captured if isinstance(v.type, ir.RefType) and differs(v.type)]
         for cell in cells:
             for other in captured:

@@ -7,12 +7,12 @@ from explorer.passes.base import function_pass
 from explorer.passes.graph._editing import (
     Editor,
     Item,
-    if_well_typed,
     is_copy,
     is_optimisable,
     without_stale_marks,
 )
-from explorer.passes.graph._folding import fold
+from explorer.passes.graph._folding import explain_fold, fold
+from explorer.passes.graph._retyping import if_well_typed
 from explorer.passes.remarks import brief, remark
 
 
@@ -55,17 +55,13 @@ class _Folder(Editor):
         binding = self.rebuilt(old)
         folded = fold(binding.value) if isinstance(binding.value, ir.Call) else None
         if isinstance(folded, ir.Constant):
-            remark("fold", partial(_folded, binding.value, folded), binding)
+            remark("fold", partial(explain_fold, binding.value, folded), binding)
             binding = ir.evolve(binding, value=folded)
         elif folded is not None:
             remark("fold", partial(_declined, binding.value, folded), binding, applied=False)
         if isinstance(binding.value, ir.Constant) and is_copy(binding):
             self.values[old.var] = binding.value
         return [binding]
-
-
-def _folded(call: ir.Expr, value: ir.Constant) -> str:
-    return f"{brief(call)} is always {brief(value)}"
 
 
 def _declined(call: ir.Expr, reason: str) -> str:

@@ -1,12 +1,12 @@
 from explorer import ir
 from explorer.analysis.effects import effects_in
-from explorer.errors import PipelineError
 from explorer.ir.traversal import has_dataflow
 from explorer.ops import Effect, Kind
 from explorer.passes.base import module_pass
+from explorer.passes.graph._editing import check_budget
 from explorer.passes.graph._fusion.grouping import Group, find_groups
 from explorer.passes.graph._fusion.outlining import members_of, name_for, outline
-from explorer.passes.remarks import collecting, record, remark
+from explorer.passes.remarks import collecting, first_few, record, remark
 
 _LARGEST_BUDGET = 256
 
@@ -44,10 +44,7 @@ def fuse_ops(module: ir.Module, *, max_operators: int = 64) -> ir.Module:
     join every reader. A dataflow block is pure, so an operator may move down to its reader; none
     moves up, or past an in-place call.
     """
-    if type(max_operators) is not int or not 1 <= max_operators <= _LARGEST_BUDGET:
-        raise PipelineError(
-            f"`max_operators` goes from 1 to {_LARGEST_BUDGET}, not {max_operators!r}"
-        )
+    check_budget("max_operators", max_operators, 1, _LARGEST_BUDGET)
     names = ir.NameSupply(module.functions)
     definitions: list[ir.Definition] = []
     for definition in module.definitions:
@@ -90,14 +87,11 @@ def _explain(group: Group, fused: ir.Function) -> None:
     if Kind.CONTRACTION in group.kinds:
         rule, how = "fuse_product", "run in the loops of the product"
     elif Kind.REDUCTION in group.kinds:
-        rule, how = (
-            "fuse_reduction",
-            "share their loops, and read each element while it is in cache",
-        )
+        rule = "fuse_reduction"
+        how = "share their loops, and read each element while it is in cache"
     else:
         rule, how = "fuse_elementwise", "run in one loop nest"
     members = members_of(group)
     unstored = [f"`{b.var.name}`" for b in members if b.var not in group.outputs]
-    listed = ", ".join(unstored[:6]) + (f" and {len(unstored) - 6} more" if unstored[6:] else "")
-    saving = f"; no tensor is made for {listed}" if unstored else ""
+    saving = f"; no tensor is made for {first_few(unstored)}" if unstored else ""
     remark(rule, f"the {len(members)} operators of `{fused.name}` {how}{saving}", fused)

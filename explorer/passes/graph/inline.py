@@ -6,24 +6,22 @@ from explorer import ir, limits
 from explorer.analysis.effects import effects_in
 from explorer.passes.base import function_pass
 from explorer.passes.graph._editing import (
-    DEPTH,
     Editor,
     Item,
-    body_at,
-    dimension_vars,
-    has_open_types,
-    if_well_typed,
+    check_budget,
     is_copy,
     is_optimisable,
-    is_recursive,
-    nesting,
-    size,
     without_stale_marks,
 )
+from explorer.passes.graph._inlining import MAX_NESTING, body_at, is_recursive, nesting, size
 from explorer.passes.graph._regions import grouped, is_plain, with_outputs
+from explorer.passes.graph._retyping import (
+    if_well_typed,
+    is_specialised_by_calls,
+)
 from explorer.passes.remarks import remark
 
-CHAIN = 32  # calls within calls that are inlined in one go
+MAX_CHAIN = 32  # calls within calls that are inlined in one go
 
 
 @function_pass(on=ir.Function, level="graph")
@@ -54,6 +52,8 @@ def inline(
     A function is inlined if it has at most `small` lines or is called from one place, until the
     caller has grown by `growth` lines. Recursive functions are left to `partial_evaluate`.
     """
+    check_budget("small", small)
+    check_budget("growth", growth)
     if not is_optimisable(function, module):
         return function
 
@@ -144,7 +144,7 @@ class _Inliner(Editor):
         why = "this is its only call" if lines > self.small else "it is small"
         remark("inline", f"`{name}` was inlined: {why}", call)
         self.room -= max(lines, 1) - 1
-        self.specialised |= bool(dimension_vars(callee)) or has_open_types(callee)
+        self.specialised |= is_specialised_by_calls(callee)
         return body_at(callee, call)
 
     def objection(self, callee: ir.Function, only_call: bool) -> str | None:
@@ -155,9 +155,9 @@ class _Inliner(Editor):
             return f"it has {lines} lines, more than {self.small}, and is used more than once"
         if lines > self.room:
             return f"`{self.function.name}` would grow past its budget"
-        if self.chain >= CHAIN:
-            return f"it is more than {CHAIN} calls deep"
-        if (levels := nesting(callee.body)) > 1 and self.depth + levels > DEPTH:
+        if self.chain >= MAX_CHAIN:
+            return f"it is more than {MAX_CHAIN} calls deep"
+        if (levels := nesting(callee.body)) > 1 and self.depth + levels > MAX_NESTING:
             return "the code would be nested too deeply to read"
         return None
 

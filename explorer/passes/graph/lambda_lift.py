@@ -9,7 +9,7 @@ from explorer.passes.remarks import remark
 
 # A function that captures more than this is passed to its callers as one closure. Otherwise a
 # chain of functions, each calling the last, would have ever longer lists of parameters.
-MOST_PASSED = 32
+MAX_PASSED = 32
 
 
 @module_pass(level="graph", required=True)
@@ -74,7 +74,7 @@ class _Lifter:
             for free in self._free_vars(node.var):
                 if free is not node.var:
                     theirs = self.captures.get(free, [free])
-                    needed += theirs if len(theirs) <= MOST_PASSED or free in enclosing else [free]
+                    needed += theirs if len(theirs) <= MAX_PASSED or free in enclosing else [free]
             recomputed = {step.var for step in self.recomputed[node.var]}
             needed = [var for var in needed if var not in recomputed]
             # A dimension comes before the types that mention it.

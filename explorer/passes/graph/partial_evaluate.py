@@ -1,9 +1,10 @@
 from explorer import ir
 from explorer.analysis.effects import effects_in
 from explorer.passes.base import module_pass
-from explorer.passes.graph._editing import if_well_typed, is_optimisable, without_stale_marks
+from explorer.passes.graph._editing import check_budget, is_optimisable, without_stale_marks
 from explorer.passes.graph._partial.evaluator import Evaluator
-from explorer.passes.remarks import collecting, record
+from explorer.passes.graph._retyping import if_well_typed
+from explorer.passes.remarks import about_function
 
 
 @module_pass(level="graph")
@@ -36,6 +37,8 @@ def partial_evaluate(module: ir.Module, *, steps: int = 2000, growth: int = 200)
     A call stays as it was if its recursion hangs on an unknown condition, if unfolding it takes
     more than `steps` steps, or if that adds more than `growth` lines. So the pass always ends.
     """
+    check_budget("steps", steps)
+    check_budget("growth", growth)
     # A private function whose calls were all unfolded is dead, and is not worth the time.
     waiting = list(reversed(module.exports or list(module.functions)))
     done: dict[str, ir.Definition] = {}
@@ -44,10 +47,9 @@ def partial_evaluate(module: ir.Module, *, steps: int = 2000, growth: int = 200)
             continue
         done[name] = function = module[name]
         if isinstance(function, ir.Function) and is_optimisable(function, module):
-            with collecting() as remarks:
+            with about_function(name):
                 evaluator = Evaluator(function, module, steps, growth)
                 new = if_well_typed(function, module, evaluator.evaluate)
-            record(remarks, name)
             done[name] = without_stale_marks(new, function, effects_in(function, module))
         waiting += ir.referenced_globals(done[name])
     return module.updated(*done.values())

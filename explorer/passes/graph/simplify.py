@@ -1,7 +1,8 @@
 from explorer import ir
 from explorer.passes.base import function_pass
 from explorer.passes.graph._algebra import RULES, unsound_temptation
-from explorer.passes.graph._editing import if_well_typed, is_optimisable
+from explorer.passes.graph._editing import is_optimisable
+from explorer.passes.graph._retyping import if_well_typed
 from explorer.passes.remarks import brief, remark
 from explorer.passes.rules import apply_rules
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from explorer import ir, ops, te
 from explorer.ir import Dim, Expr, Var, dims
+from explorer.ir.naming import is_temporary
 from explorer.ir.substitution import substitute_attr
 from explorer.source import Spans, join_spans
 from explorer.te.kernels import build_kernel, sizes_used
@@ -77,10 +78,6 @@ def computation(bindings: Sequence[ir.Binding], results: Sequence[Expr]) -> Comp
     return Computation(tuple(bindings), tuple(results), tuple(inputs), tuple(sizes), tuple(key))
 
 
-def _is_temporary(name: str) -> bool:
-    return name in ("", "_") or (name[0] == "t" and name[1:].isdigit())
-
-
 def _tensors(
     work: Computation, spans: Sequence[Spans], sizes: dict[Var, Dim]
 ) -> tuple[list[te.Tensor], list[te.Tensor]]:
@@ -101,16 +98,16 @@ def _tensors(
     for binding, place in zip(work.bindings, spans, strict=True):
         node = binding.value
         assert isinstance(node, ir.Call)
-        compute = ops.operator(str(ir.op_name(node))).compute
-        assert compute is not None
+        operator = ops.operator(str(ir.op_name(node)))
+        assert operator.compute is not None
         attrs = {key: substitute_attr(value, sizes.get) for key, value in node.attrs.items()}
-        tensors[binding.var] = result = compute(*map(tensor_for, node.args), **attrs)
+        tensors[binding.var] = result = operator.compute(*map(tensor_for, node.args), **attrs)
         for tensor in dependencies([result], known=labelled):
             tensor.spans = place
             labelled.add(tensor)
-        if result.name in ("value", "out") or (
-            result.name == "acc" and not _is_temporary(binding.var.name) and _reduces(node)
-        ):
+        has_users_name = not is_temporary(binding.var) and binding.var.name != "_"
+        is_total = result.name == "acc" and operator.kind is ops.Kind.REDUCTION
+        if result.name in ("value", "out") or (is_total and has_users_name):
             result.name = binding.var.name.lstrip("_") or "value"
     results: list[te.Tensor] = []
     for result in map(tensor_for, work.results):
@@ -118,10 +115,6 @@ def _tensors(
             result = _copy(result)
         results.append(result)
     return placeholders, results
-
-
-def _reduces(node: ir.Call) -> bool:
-    return ops.operator(str(ir.op_name(node))).kind is ops.Kind.REDUCTION
 
 
 def _copy(tensor: te.Tensor) -> te.Tensor:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import cast
 
 from explorer import ir, limits, ops
-from explorer.ir import Expr, Var, dims
-from explorer.ir.types import readable_dims
+from explorer.ir import Expr, Var
 from explorer.passes.base import module_pass
+from explorer.passes.graph._editing import with_values
+from explorer.passes.graph._inlining import instantiate
 from explorer.passes.lowering._computation import (
     Computation,
     Implementation,
@@ -78,12 +79,13 @@ def legalize_ops(module: ir.Module) -> ir.Module:
                 calls[site.binding.var] = _call(site, made)
                 if not _is_arithmetic(made.kernel):
                     _explain(site, made.kernel, made.kernel.name in placed, definition)
-                    definitions += [made.kernel] * (made.kernel.name not in placed)
+                    if made.kernel.name not in placed:
+                        definitions.append(made.kernel)
                     placed.add(made.kernel.name)
             if definition.name in groups:
                 body = ir.Block((found[0].binding,), found[0].binding.var)
                 definition = ir.with_attr(ir.evolve(definition, body=body), "fused", None)
-            definition = _with_values(definition, calls)
+            definition = with_values(definition, calls)
         definitions.append(definition)
     return module.with_definitions(definitions)
 
@@ -119,9 +121,9 @@ def _sites(function: ir.Function, module: ir.Module, groups: dict[str, Computati
             case ir.Call(ir.Op("gradient")):
                 reason = "a gradient is worked out from operators, and loops would hide them"
                 raise too_early("legalize_ops", "differentiate", reason, binding)
-            case ir.Call(ir.GlobalVar(name), args) if name in groups:
-                group = module[name]
-                found.append(_Site(binding, groups[name], name, _passed(group.params, args)))
+            case ir.Call(ir.GlobalVar(name)) as call if name in groups:
+                group = cast(ir.Function, module[name])
+                found.append(_Site(binding, groups[name], name, _passed(group, call)))
             case ir.Call(ir.Op(name)) if operator := _loop_form(binding.value):
                 if operator.kind is not ops.Kind.ELEMENTWISE or not ir.is_scalar(binding.var.type):
                     found.append(_Site(binding, computation([binding], [binding.var]), name, {}))
@@ -134,15 +136,11 @@ def _whole_site(function: ir.Function, work: Computation) -> _Site:
     return _Site(binding, work, function.name, {})
 
 
-def _passed(params: Sequence[Var], args: Sequence[Expr]) -> dict[Expr, Expr]:
+def _passed(group: ir.Function, call: ir.Call) -> dict[Expr, Expr]:
     """What each parameter and dimension of a function is, in the terms of one call."""
-    values: dict[Expr, Expr] = {}
-    for param, arg in zip(params, args, strict=True):
-        pairs = zip(readable_dims(param.type), readable_dims(arg.type), strict=False)
-        for (own, _, _), (actual, _, _) in pairs:
-            if (size := dims.as_var(own)) is not None and size not in values:
-                values[size] = ir.from_dim(actual)
-        values[param] = arg
+    generic = instantiate(group, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
+    values: dict[Expr, Expr] = {size: ir.from_dim(dim) for size, dim in generic.dims.items()}
+    values.update(zip(group.params, call.args, strict=True))
     return values
 
 
@@ -171,12 +169,12 @@ def _kernels(
         columns = zip(*(site.work.bindings for site in (first, *others)), strict=True)
         spans = tuple(join_spans(*(b.value.spans or b.spans for b in c)) for c in columns)
         name = names.fresh(f"_{first.name.lstrip('_')}")
-        wording = (key, name, spans, first.work.names)
-        if wording not in remembered:
+        spelling = (key, name, spans, first.work.names)
+        if spelling not in remembered:
             if len(remembered) > _REMEMBERED_KERNELS:
                 remembered.clear()
-            remembered[wording] = implement(first.work, name, spans)
-        kernels[key] = remembered[wording]
+            remembered[spelling] = implement(first.work, name, spans)
+        kernels[key] = remembered[spelling]
     return kernels
 
 
@@ -209,15 +207,6 @@ def _call(site: _Site, made: Implementation) -> Expr:
     out = type.fields if isinstance(type, ir.TupleType) else (type,)
     spans = site.binding.value.spans
     return ir.call("call_kernel", ir.GlobalVar(kernel.name), *args, out=out, spans=spans)
-
-
-def _with_values(function: ir.Function, values: dict[Var, Expr]) -> ir.Function:
-    def replace(node: ir.Node) -> ir.Node | None:
-        if isinstance(node, ir.Binding) and node.var in values:
-            return ir.evolve(node, value=values[node.var])
-        return None
-
-    return ir.transform(function, replace)
 
 
 def _explain(site: _Site, kernel: ir.Kernel, shared: bool, function: ir.Function) -> None:

@@ -27,7 +27,10 @@ def encode_bytecode(bytecode: Bytecode) -> tuple[dict[str, Any], list[np.ndarray
         if isinstance(value, np.generic):  # as bits, since JSON has no NaN
             bits = int(value.view(f"u{value.itemsize}"))
             return [dtypes.from_numpy(value.dtype), f"{bits:x}"]
-        return None
+        return None  # the empty tuple
+
+    def instruction(i: Instruction) -> list[Any]:
+        return [i.opcode, i.result, i.operands, i.settings, i.targets, spans(i.spans), i.note]
 
     functions = [
         {
@@ -35,7 +38,7 @@ def encode_bytecode(bytecode: Bytecode) -> tuple[dict[str, Any], list[np.ndarray
             "params": function.params,
             "registers": function.register_count,
             "constants": [*map(constant, function.constants)],
-            "instructions": [(*i[:5], spans(i.spans), i.note) for i in function.instructions],
+            "instructions": [*map(instruction, function.instructions)],
         }
         for function in bytecode
     ]
@@ -52,10 +55,13 @@ def decode_bytecode(record: dict[str, Any], arrays: Sequence[np.ndarray]) -> Byt
     sources = [Source(str(text), str(name), int(line)) for text, name, line in record["sources"]]
 
     def constant(item: Any) -> Value:
-        if item is None or isinstance(item, int):
-            return () if item is None else arrays[item]
-        dtype = dtypes.NUMPY[item[0]]
-        return np.array(int(item[1], 16), f"u{dtype.itemsize}").view(dtype)[()]
+        if item is None:
+            return ()
+        if isinstance(item, int):
+            return arrays[item]
+        name, bits = item
+        dtype = dtypes.NUMPY[name]
+        return np.array(int(bits, 16), f"u{dtype.itemsize}").view(dtype)[()]
 
     def instruction(item: list[Any]) -> Instruction:
         opcode, result, operands, settings, targets, places, note = _frozen(item)

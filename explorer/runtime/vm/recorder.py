@@ -17,8 +17,8 @@ import numpy as np
 from explorer.errors import RunError
 from explorer.limits import Stopped
 from explorer.runtime.allocator import Allocator, Supplier
-from explorer.runtime.buffers import describe
-from explorer.runtime.invoker import owner, python_result
+from explorer.runtime.buffers import describe, owner
+from explorer.runtime.invoker import python_result
 from explorer.runtime.printing import collect_prints
 from explorer.runtime.values import Value, show
 from explorer.runtime.vm.bytecode import BytecodeFunction

@@ -10,10 +10,8 @@ from explorer.ir.naming import Renaming, is_temporary
 from explorer.ir.traversal import binders
 from explorer.limits import poll
 from explorer.passes.graph._differentiate.closing import holds
-from explorer.passes.graph._editing import (
-    called_from,
-    instantiate,
-    is_from_prelude,
+from explorer.passes.graph._inlining import (
+    body_at,
     is_recursive,
     nesting,
     size,
@@ -120,19 +118,11 @@ class _Flattener:
         return found
 
     def open(
-        self,
-        function: ir.Function,
-        call: ir.Call,
-        builder: ir.BlockBuilder,
-        var: ir.Var,
+        self, function: ir.Function, call: ir.Call, builder: ir.BlockBuilder, var: ir.Var
     ) -> ir.Expr:
-        args = call.args
-        values = dict(zip(function.params, args, strict=True))
-        dims = {p: dim for p, arg in values.items() if (dim := self.dim_of(arg)) is not None}
-        generic = instantiate(function, [ir.type_of(arg) for arg in args], ir.type_of(var))
-        body = ir.clone(function.body, values, dims | generic.dims, generic.types)
-        if is_from_prelude(function):
-            body = ir.transform(body, lambda node: called_from(node, call))
+        pairs = zip(function.params, call.args, strict=True)
+        sizes = {param: dim for param, arg in pairs if (dim := self.dim_of(arg)) is not None}
+        body = body_at(function, ir.evolve(call, type=var.type), sizes)
         if body.bindings and not is_temporary(var):
             body = _with_result_named(body, var.name)
         self.budget -= size(function)

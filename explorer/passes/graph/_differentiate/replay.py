@@ -5,17 +5,19 @@ from explorer.passes.graph._differentiate.duals import adjoint_in, new_cell, rea
 from explorer.passes.graph._differentiate.flatten import MAX_BLOCK_DEPTH
 from explorer.passes.graph._differentiate.sweep import is_float
 from explorer.passes.graph._differentiate.tape import Recorder, TapedGlobals, cannot_follow
-from explorer.passes.graph._editing import nesting
+from explorer.passes.graph._inlining import nesting
 
 
-def taped_gradient(function: ir.Function, globals: TapedGlobals, cells: list[ir.Var]) -> ir.Block:
+def taped_gradient(
+    function: ir.Function, taped_globals: TapedGlobals, cells: list[ir.Var]
+) -> ir.Block:
     """A body that runs `function` on a new tape, and then runs the tape.
 
     `cells` are the refs with floats that the function captures. It works on copies that hold
     duals, and their last values are written back.
     """
-    recorder = Recorder(function, globals)
-    builder, duals = recorder.builder, globals.duals
+    recorder = Recorder(function, taped_globals)
+    builder, duals = recorder.builder, taped_globals.duals
     done = builder.bind(ir.function("", (), ir.make_tuple(), ir.UNIT), "done")
     builder.add(ir.Binding(recorder.tape, ir.call("ref", done), spans=function.spans))
     for cell in cells:

@@ -91,10 +91,10 @@ class Recorder:
     that may hold something that varies is replaced by its entry in `dual_of`.
     """
 
-    def __init__(self, function: ir.Function, globals: TapedGlobals) -> None:
-        self.globals = globals
-        self.duals = globals.duals
-        self.module = globals.module
+    def __init__(self, function: ir.Function, taped_globals: TapedGlobals) -> None:
+        self.taped_globals = taped_globals
+        self.duals = taped_globals.duals
+        self.module = taped_globals.module
         self.uses = ir.use_counts(function)
         self.operands = {
             arg
@@ -174,12 +174,12 @@ class Recorder:
             self.cells[var] = self.builder.bind(ir.field(dual, 1), f"{var.name}_cell")
 
     def _closure_for(self, function: ir.GlobalVar) -> ir.Expr:
-        if self.globals.name(function.name) == function.name:
+        if self.taped_globals.name(function.name) == function.name:
             return ir.GlobalVar(function.name)
         type = self.duals.type(function.type)
         assert isinstance(type, ir.FuncType)
         params = [ir.Var("x", param) for param in type.params]
-        call = ir.Call(ir.GlobalVar(self.globals.name(function.name)), (self.tape, *params))
+        call = ir.Call(ir.GlobalVar(self.taped_globals.name(function.name)), (self.tape, *params))
         closure = ir.evolve(ir.function("", params, call, type.result), type=type)
         return self.builder.bind(closure, f"taped_{function.name.lstrip('_')}")
 
@@ -284,7 +284,7 @@ class Recorder:
             callee = ir.Constructor(self.duals.constructor(callee.name))
         elif isinstance(callee, ir.GlobalVar):
             wanted[:] = [param.type for param in self.module[callee.name].params]
-            callee = ir.GlobalVar(self.globals.name(callee.name))
+            callee = ir.GlobalVar(self.taped_globals.name(callee.name))
             first = (self.tape,) if callee != call.callee else ()
         elif isinstance(callee.type, ir.FuncType) and not isinstance(callee, ir.Op):
             wanted[:] = callee.type.params

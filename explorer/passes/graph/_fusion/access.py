@@ -7,6 +7,8 @@ from itertools import takewhile
 from explorer import ir, ops
 from explorer.ir import Shape
 
+_BROADCASTING = ("broadcast_to", "full", "zeros_like", "ones_like")
+
 
 class Order(Enum):
     IN_STEP = auto()  # each element once, as the group's own loops reach it
@@ -79,6 +81,3 @@ def of_operand(binding: ir.Binding, operator: ops.Operator, position: int, own: 
     elif only_moves_ones(node):
         return replace(own, rows=min(own.rows, _shared_axes(operand, result)))
     return Access(binding.var, 0)
-
-
-_BROADCASTING = ("broadcast_to", "full", "zeros_like", "ones_like")

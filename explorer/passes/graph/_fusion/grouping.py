@@ -8,6 +8,7 @@ cycle can form, and nothing is searched.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from explorer import ir, limits, ops
 from explorer.ir import Var
@@ -128,7 +129,9 @@ class _Grouping:
         if not operator.is_view:
             readers = self.merge_siblings(var, readers)
         shared = escapes or len(readers) > 1
-        chosen = list(readers.items())[: None if operator.is_view else 1]
+        chosen = list(readers.items())
+        if not operator.is_view:  # a view joins every reader, and anything else the earliest
+            del chosen[1:]
         for group, access in chosen:
             if not group.members:
                 return False
@@ -149,8 +152,7 @@ class _Grouping:
 
     def merge_siblings(self, var: Var, readers: dict[Group, Access]) -> dict[Group, Access]:
         """Elementwise groups that read the same value become one, which reads it once."""
-        pairs = list(readers.items())
-        for (early, one), (late, other) in zip(pairs, pairs[1:], strict=False):  # noqa: RUF007
+        for (early, one), (late, other) in pairwise(readers.items()):
             if not (
                 all(group.kinds == {Kind.ELEMENTWISE} for group in (early, late))
                 and one.order is other.order is Order.IN_STEP
@@ -164,7 +166,7 @@ class _Grouping:
             late.has_row_values |= early.has_row_values
             late.first_reader = min(late.first_reader, early.first_reader)
             early.merged_into = late
-        return self.readers_of(var) if len(pairs) > 1 else readers
+        return self.readers_of(var) if len(readers) > 1 else readers
 
     def objection(
         self,
@@ -218,10 +220,8 @@ class _Grouping:
         assert isinstance(binding.value, ir.Call)
         for number, arg in enumerate(binding.value.args):
             if isinstance(arg, Var):
-                reads, new = (
-                    self.readers.setdefault(arg, {}),
-                    of_operand(binding, operator, number, access),
-                )
+                reads = self.readers.setdefault(arg, {})
+                new = of_operand(binding, operator, number, access)
                 reads[group] = reads.get(group, new) & new
 
     def export(self, group: Group, var: Var) -> None:

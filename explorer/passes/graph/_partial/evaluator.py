@@ -8,14 +8,9 @@ from typing import Any, TypeVar
 from explorer import ir
 from explorer.analysis.effects import effects_in
 from explorer.ops import Effect
-from explorer.passes.graph._editing import (
-    called_from,
-    dimension_vars,
-    has_open_types,
-    instantiate,
-    is_optimisable,
-)
-from explorer.passes.graph._folding import fold
+from explorer.passes.graph._editing import is_optimisable
+from explorer.passes.graph._folding import explain_fold, fold
+from explorer.passes.graph._inlining import called_from, instantiate
 from explorer.passes.graph._partial.patterns import candidates, remaining_pattern, unknown_parts
 from explorer.passes.graph._partial.residual import Draft, Line, Place, finish
 from explorer.passes.graph._partial.store import Outcome, Store
@@ -34,7 +29,8 @@ from explorer.passes.graph._partial.values import (
     type_of,
 )
 from explorer.passes.graph._regions import with_outputs
-from explorer.passes.remarks import Remark, brief, record
+from explorer.passes.graph._retyping import is_specialised_by_calls
+from explorer.passes.remarks import Remark, first_few, record
 from explorer.runtime.values import unwind
 
 T = TypeVar("T")
@@ -125,7 +121,7 @@ class Evaluator:
         if isinstance(folded := fold(new), ir.Constant):
             elements = sum(constant.value.size for constant in (folded, *new.args))
             self.unfolding.take_steps(elements // ELEMENTS_PER_STEP)
-            self.did("fold", partial(_folded, new, folded), binding)
+            self.did("fold", partial(explain_fold, new, folded), binding)
             return Atom(folded)
         if ir.op_name(call) == "assert_true" and args[0] == ir.const(True):
             self.did("known_assert", "this assertion always holds", binding)
@@ -280,7 +276,7 @@ class Evaluator:
         self, code: ir.Function, args: list[Value], result: ir.Type, site: ir.Binding, place: Place
     ) -> Env:
         """The environment of a call to a top-level function, with its dimensions and types."""
-        self.specialised |= bool(dimension_vars(code)) or has_open_types(code)
+        self.specialised |= is_specialised_by_calls(code)
         generic = instantiate(code, [type_of(arg) for arg in args], result)
         frame = Env(effects_in(code, self.module), types=generic.types)
         for var, dim in generic.dims.items():
@@ -332,10 +328,10 @@ class Evaluator:
             return (yield from self.write_function(value, value.code, env, value.line.place.draft))
         type = value.var.type
         if isinstance(value, Struct):
-            name = "args" if isinstance(value.maker, ir.Call) else "fields"
-            return ir.evolve(
-                value.maker, type=type, **{name: (yield from self.atoms(value.fields))}
-            )
+            fields = yield from self.atoms(value.fields)
+            if isinstance(value.maker, ir.Call):
+                return ir.evolve(value.maker, type=type, args=fields)
+            return ir.evolve(value.maker, type=type, fields=fields)
         self.trail.set(value, "escaped_at", self.store.now())
         write = value.unseen
         while write is not None:
@@ -366,11 +362,6 @@ class Evaluator:
         return self.store.take_back(mark, draft)
 
 
-def _folded(call: ir.Call, value: ir.Constant) -> str:
-    return f"{brief(call)} is always {brief(value)}"
-
-
 def _unfolded(names: list[str]) -> str:
     calls = [f"`{name}`" + (f" {n:,} times" if n > 1 else "") for name, n in Counter(names).items()]
-    more = f" and {len(calls) - 6} more" if len(calls) > 6 else ""
-    return f"unfolded {', '.join(calls[:6])}{more}"
+    return f"unfolded {first_few(calls)}"

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from explorer import ir, limits
-from explorer.passes.graph._editing import DEPTH, size
+from explorer.passes.graph._inlining import MAX_NESTING, size
 from explorer.passes.graph._partial.residual import Draft
 from explorer.passes.graph._partial.trail import Trail
 from explorer.passes.graph._partial.values import Value, known_size
@@ -109,5 +109,5 @@ class Unfolding:
             self.trail.set(self, "lines", self.lines + 1)
             if self.lines - self.lines_before > self.most_lines:
                 raise GiveUp(outermost, f"it would add more than {self.most_lines:,} lines")
-            if draft.depth > DEPTH and draft is not outermost.draft:
+            if draft.depth > MAX_NESTING and draft is not outermost.draft:
                 raise GiveUp(outermost, "the code would be nested too deeply to read")

@@ -1,0 +1,79 @@
+"""Putting a function's body in the place of a call, as inlining, partial evaluation and
+differentiation all do, and the measures that their budgets go by."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from explorer import ir
+from explorer.ir.types import readable_dims, type_parts
+from explorer.passes.graph._editing import blocks_of
+from explorer.runtime.blame import from_prelude
+from explorer.source import join_spans
+
+N = TypeVar("N", bound=ir.Node)
+
+MAX_NESTING = 32  # of blocks in copied code: Python reads only 100 levels of indentation
+
+
+def instantiate(callee: ir.Function, types: Sequence[ir.Type], result: ir.Type) -> ir.Substitution:
+    """What a call with these types makes of the callee's type variables and dimensions."""
+    found = ir.Substitution()
+    if not callee.name:
+        return found
+    sizes = set(ir.signature_dims(callee.params))
+    pairs = [(ir.type_of(param), type) for param, type in zip(callee.params, types, strict=True)]
+    for formal, actual in pairs:
+        given = {(path, axis): dim for dim, path, axis in readable_dims(actual)}
+        for dim, path, axis in readable_dims(formal):
+            if (var := ir.dims.as_var(dim)) in sizes and var is not None:
+                found.dims.setdefault(var, given[path, axis])
+    pairs.append((callee.result_type or ir.type_of(callee.body.result), result))
+    while pairs:
+        formal, actual = pairs.pop()
+        if isinstance(formal, ir.TypeVar):
+            found.types[formal.name] = actual
+        else:
+            pairs += zip(type_parts(formal), type_parts(actual), strict=False)
+    return found
+
+
+def body_at(
+    callee: ir.Function, call: ir.Call, sizes: Mapping[ir.Var, ir.Dim] | None = None
+) -> ir.Block:
+    """A copy of the callee's body, with the call's arguments, dimensions and types in place.
+
+    `sizes` says what `i64` parameters stand for inside types, if that is more than their argument.
+    """
+    generic = instantiate(callee, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
+    arguments = dict(zip(callee.params, call.args, strict=True))
+    body = ir.clone(callee.body, arguments, {**(sizes or {}), **generic.dims}, generic.types)
+    return ir.transform(body, lambda n: called_from(n, call)) if from_prelude(callee.spans) else body
+
+
+def called_from(node: N, call: ir.Node) -> N:
+    """A call copied out of the prelude remembers the user's line, which an error should show."""
+    if isinstance(node, ir.Call) and from_prelude(node.spans):
+        return ir.evolve(node, spans=join_spans(node.spans, call.spans))
+    return node
+
+
+@ir.memoized
+def is_recursive(module: ir.Module, name: str) -> bool:
+    return name in ir.reachable(module, ir.referenced_globals(module[name]))
+
+
+def nesting(block: ir.Block) -> int:
+    """How many blocks deep the block goes, itself included."""
+    deepest, waiting = 0, [(block, 1)]
+    while waiting:
+        block, depth = waiting.pop()
+        deepest = max(deepest, depth)
+        for binding in block.flat_bindings():
+            waiting += [(inner, depth + 1) for inner in blocks_of(binding.value)]
+    return deepest
+
+
+@ir.memoized
+def size(function: ir.Definition) -> int:
+    """The number of its bindings."""
+    return sum(1 for _ in ir.all_bindings(function))
