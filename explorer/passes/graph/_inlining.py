@@ -47,7 +47,9 @@ def body_at(
     generic = instantiate(callee, [ir.type_of(arg) for arg in call.args], ir.type_of(call))
     arguments = dict(zip(callee.params, call.args, strict=True))
     body = ir.clone(callee.body, arguments, {**(sizes or {}), **generic.dims}, generic.types)
-    return ir.transform(body, lambda n: called_from(n, call)) if from_prelude(callee.spans) else body
+    return (
+        ir.transform(body, lambda n: called_from(n, call)) if from_prelude(callee.spans) else body
+    )
 
 
 def called_from(node: N, call: ir.Node) -> N:
