@@ -22,4 +22,4 @@ def test_import_loads_nothing_heavy():
     root = Path(__file__).parent.parent
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
     assert "explorer.ir" in loaded
-    assert not heavy & set(loaded)
+    assert not {*heavy, "explorer.runtime", "explorer.frontend", "explorer.passes"} & set(loaded)

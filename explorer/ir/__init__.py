@@ -10,15 +10,16 @@ from explorer.ir.builder import (
     const,
     field,
     function,
-    lift_statements as lift_statements,
     load,
     make_tuple,
     size_var,
     tensor_type,
-    to_normal_form as to_normal_form,
 )
 from explorer.ir.dims import Dim, Shape as Shape
-from explorer.ir.equality import assert_structural_equal, structural_equal
+from explorer.ir.equality import (
+    assert_structural_equal as assert_structural_equal,
+    structural_equal as structural_equal,
+)
 from explorer.ir.graph import (
     Binding,
     Block,
@@ -77,14 +78,18 @@ from explorer.ir.nodes import (
     op_name,
     type_of as type_of,
 )
+from explorer.ir.normal_form import (
+    lift_statements as lift_statements,
+    to_normal_form as to_normal_form,
+)
 from explorer.ir.provenance import inherit_spans as inherit_spans
 from explorer.ir.substitution import Substitution as Substitution, clone, substitute
 from explorer.ir.traversal import (
-    all_bindings,
-    bound_vars,
+    all_bindings as all_bindings,
+    bound_vars as bound_vars,
     children,
     free_vars,
-    map_blocks,
+    map_blocks as map_blocks,
     map_children,
     map_sequence as map_sequence,
     post_order,
@@ -178,9 +183,6 @@ __all__ = [
     "VectorType",
     "While",
     "WildcardPattern",
-    "all_bindings",
-    "assert_structural_equal",
-    "bound_vars",
     "buffer_type",
     "call",
     "children",
@@ -195,13 +197,11 @@ __all__ = [
     "is_scalar",
     "load",
     "make_tuple",
-    "map_blocks",
     "map_children",
     "op_name",
     "post_order",
     "size_var",
     "statements",
-    "structural_equal",
     "substitute",
     "tensor_type",
     "transform",

@@ -21,14 +21,12 @@ from explorer.ir.graph import (
     Match,
     Tuple,
     is_atom,
-    needs_statement,
 )
 from explorer.ir.loops import Load
 from explorer.ir.nodes import NO_ATTRS, Attrs, Call, Constant, Expr, Literal, Node, Op, Var, evolve
 from explorer.ir.signatures import Signature, signature_of
-from explorer.ir.traversal import children, map_blocks, map_children, post_order
+from explorer.ir.traversal import map_children
 from explorer.ir.types import (
-    ANY,
     I64,
     UNIT,
     BufferType,
@@ -37,7 +35,6 @@ from explorer.ir.types import (
     Type,
     VectorType,
     dtype_of,
-    walk_type,
 )
 from explorer.source import Spans
 
@@ -242,73 +239,3 @@ class BlockBuilder:
 
     def finish(self, result: Operand) -> Block:
         return Block(tuple(self.items), as_expr(result))
-
-
-def _is_normal(binding: Binding) -> bool:
-    for part in children(binding.value):
-        if part.CHILDREN and isinstance(part, Expr):
-            return False
-    return not _widens(binding)
-
-
-def _widens(binding: Binding) -> bool:
-    """In `y: Any = x * 2` the product gets a variable of its own type, for passes to go by."""
-    value, stated = binding.value, binding.var.type
-    if stated is value.type or stated is None or value.type is None or binding.dims:
-        return False
-    return isinstance(value, Call) and stated != value.type and ANY in walk_type(stated)
-
-
-def bind_operands(block: Block, only_misplaced: bool = False) -> Block:
-    """Put the bindings and result of one block into A-normal form.
-
-    With `only_misplaced`, touch only those that nest a `def`, a `match` or an `if` statement
-    inside an expression, which no source text could spell.
-    """
-
-    def wanted(value: Expr, bound: bool) -> bool:
-        if not only_misplaced:
-            return True
-        if isinstance(value, Function | Match | If) and needs_statement(value):
-            head = [
-                getattr(value, name) for name in ("condition", "subject") if hasattr(value, name)
-            ]
-            return not bound or any(map(needs_statement, post_order(head)))
-        return any(map(needs_statement, post_order(value)))
-
-    if is_atom(block.result) and all(map(_is_normal, block.flat_bindings())):
-        return block
-
-    def add(binding: Binding) -> None:
-        builder.spans = binding.spans
-        value = builder.with_atoms(binding.value) if wanted(binding.value, True) else binding.value
-        if _widens(binding) and not only_misplaced:
-            value = builder.bind(value)
-        builder.add(binding if value is binding.value else evolve(binding, value=value))
-
-    builder = BlockBuilder()
-    for item in block.bindings:
-        if isinstance(item, Binding):
-            add(item)
-            continue
-        with builder.dataflow():
-            for binding in item.bindings:
-                add(binding)
-        if item.bindings and isinstance(rebuilt := builder.items[-1], Dataflow):
-            same = rebuilt.bindings == item.bindings
-            builder.items[-1] = item if same else evolve(item, bindings=rebuilt.bindings)
-    builder.spans = block.result.spans
-    result = builder.emit(block.result) if wanted(block.result, False) else block.result
-    if result is block.result and tuple(builder.items) == block.bindings:
-        return block
-    return evolve(block, bindings=tuple(builder.items), result=result)
-
-
-def to_normal_form(function: Function) -> Function:
-    """The function in A-normal form: the same object, if it is in that form already."""
-    return map_blocks(function, bind_operands)
-
-
-def lift_statements(function: Function) -> Function:
-    """The function with every `def`, `match` and `if` statement as the value of a binding."""
-    return map_blocks(function, lambda block: bind_operands(block, only_misplaced=True))

@@ -1,7 +1,7 @@
 """What a pass is, and the decorators that make one from a plain function."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, overload
@@ -43,10 +43,12 @@ class Pass:
         return " ".join(self.doc.partition("\n\n")[0].split())
 
     def with_options(self, **options: Any) -> "Pass":
-        for key in options:
+        for key, value in options.items():
             if key not in self.option_names:
                 hint = f"its options: {', '.join(self.option_names) or 'none'}"
                 raise PipelineError(f"`{self.name}` has no option `{key}`", hint=hint)
+            if self.level and not isinstance(value, Hashable):  # results are remembered by options
+                raise PipelineError(f"the option `{key}` cannot be a {type(value).__name__}")
         return replace(self, options=ir.Attrs(self.options, **options))
 
     def __call__(self, module: ir.Module) -> ir.Module:

@@ -130,7 +130,8 @@ class Pipeline:
         old = self.entries[position]
         others = [entry for entry in self.entries if entry is not old]
         new = _entry(step, others)
-        new = Entry(old.name, step) if step.name == old.step.name else new
+        if step.name == old.step.name:
+            new = Entry(old.name, step)
         required = tuple(
             (step.name if n == old.step.name else n, reason) for n, reason in self.required
         )
@@ -139,8 +140,8 @@ class Pipeline:
         )
 
     def move(self, name: str, after: str | None = None, before: str | None = None) -> "Pipeline":
-        anchor = after if before is None else before if after is None else None
-        if anchor is None:
+        anchor = before if after is None else after
+        if anchor is None or None not in (after, before):
             raise PipelineError(
                 f"say where `{name}` should go", hint="give either `after=` or `before=`"
             )
@@ -159,9 +160,9 @@ class Pipeline:
     def _select(self, names: Iterable[str]) -> set[str]:
         selected: set[str] = set()
         for name in names:
-            found = {e.name for e in self.entries if name in (e.name, f"{e.name}.1", e.step.name)}
             if isinstance(name, list | tuple | set):
                 raise PipelineError("give the names one by one", hint="write `without(*names)`")
+            found = {e.name for e in self.entries if name in (e.name, f"{e.name}.1", e.step.name)}
             if not found:
                 hint = did_you_mean(str(name), self.names) or f"its passes: {', '.join(self.names)}"
                 raise PipelineError(f"the pipeline has no pass `{name}`", hint=hint)

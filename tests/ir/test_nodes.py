@@ -77,6 +77,39 @@ def test_the_kernel_builder_makes_what_the_parser_does():
     ex.assert_structural_equal(k.finish(), ex.parse(text)["clamp"])
 
 
+def test_the_kernel_builder_makes_a_while_loop():
+    k = ir.KernelBuilder("first_power", ir.I64)
+    limit, power = k.param("limit", ir.I64), k.let("power", 1)
+    with k.repeat_while(power < limit):
+        k.assign(power, power * 2)
+    k.ret(power)
+    assert ex.interpret(k.finish())(100) == 128
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "A[bump(A)] = A[bump(A)] + 1",
+        "for i in range(2):\n        for j in range(bump(A)):\n            A[j] = i",
+        "for i in range(bump(A)):\n        for j in range(2):\n            A[j] = i",
+        "for i in range(A[0]):\n        for j in range(2):\n            A[j] = i",
+        "for i in range(2):\n        for j in range(k):\n            k += 1",
+        "for i in range(k):\n        for j in range(2):\n            k += 1",
+    ],
+)
+def test_a_short_form_is_not_printed_where_it_would_evaluate_something_less_often(body):
+    bump = "@kernel\ndef bump(A: i64[9]) -> i64:\n    A[0] += 1\n    return A[0]\n"
+    module = ex.parse(f"{bump}@kernel\ndef main(A: i64[9]):\n    k = 1\n    {body}")
+    assert body in str(module)
+    assert_round_trips(module)
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+def test_a_variable_does_not_hide_the_function_in_a_printed_dimension(name):
+    body = f"    {name} = x + 1\n    return {name}, zeros({name}imum(m, n))"
+    assert_round_trips(ex.parse(f"def main(x: f32[m], y: f32[n]):\n{body}"))
+
+
 def test_a_clone_shares_no_bound_variable():
     function = ex.parse(BASE)["f"]
     copy = ir.clone(function)

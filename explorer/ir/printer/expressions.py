@@ -1,6 +1,7 @@
 """Expressions as text, with the brackets that Python's precedence needs and no more."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -240,13 +241,17 @@ class ExpressionPrinter:
             )
         return self.attribute(value)
 
+    def _unhidden(self, name: re.Match[str]) -> str:
+        return f"op.{name[0]}imum" if name[0] in self.names.hidden else name[0]
+
     def attribute(self, value: Any) -> str:
         if isinstance(value, tuple):
             return f"({', '.join(map(self.attribute, value))}{',' if len(value) == 1 else ''})"
         if isinstance(value, Type):
             return self.type(value)
         if isinstance(value, dims.Poly):
-            return dims.show(value, self.names.of)
+            # Outside a type, a variable named `min` would hide the dimension's own `min`.
+            return re.sub(r"\b(min|max)(?=\()", self._unhidden, dims.show(value, self.names.of))
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
         return quote(value) if isinstance(value, str) else repr(value)

@@ -18,10 +18,10 @@ from explorer.ir.loops import (
     While,
     breaks_out,
 )
-from explorer.ir.nodes import Call, Constant, Expr, Node, Var, op_name
+from explorer.ir.nodes import Call, Constant, Expr, GlobalVar, Node, Var, op_name
 from explorer.ir.printer.expressions import COMPARE, INFIX
 from explorer.ir.printer.lines import LinePrinter
-from explorer.ir.traversal import post_order
+from explorer.ir.traversal import post_order, statements
 from explorer.ir.types import UNIT, dtype_of, quote, show_type
 
 
@@ -29,23 +29,31 @@ def _from_zero(loop: For) -> bool:
     return isinstance(loop.start, Constant) and not loop.start.value.any()
 
 
+def _makes_call(expr: Expr) -> bool:
+    """Might it do something new each time that it is evaluated?"""
+    return any(type(n) is GlobalVar or op_name(n) == "call_extern" for n in post_order(expr))
+
+
 def _grid(loop: For) -> list[For]:
-    """`loop` and the plain loops directly inside it, as far as `grid` can spell them."""
-    nest = [loop]
-    while loop.kind == "range" and _from_zero(loop) and len(nest[-1].body) == 1:
-        inner = nest[-1].body[0]
-        if not isinstance(inner, For) or inner.kind != "range" or not _from_zero(inner):
-            break
-        if breaks_out(inner.body):
-            break
-        outer = {each.var for each in nest}
-        if any(
-            isinstance(n, Load) or (isinstance(n, Var) and n in outer)
-            for n in post_order(inner.stop)
-        ):
-            break
+    """`loop` and the plain loops directly inside it, as far as `grid` can spell them.
+
+    A `grid` evaluates all its extents first, so they must be the same whenever they are evaluated.
+    """
+    if len(loop.body) != 1 or not isinstance(loop.body[0], For):
+        return [loop]
+    changing = {s.var for s in statements(loop) if isinstance(s, Assign | For)}
+
+    def fits(each: For) -> bool:
+        varies = any(type(n) is Load or n in changing for n in post_order(each.stop))
+        plain = each.kind == "range" and _from_zero(each) and not breaks_out(each.body)
+        return plain and not varies and not _makes_call(each.stop)
+
+    nest: list[For] = []
+    body: Body = (loop,)
+    while len(body) == 1 and isinstance(inner := body[0], For) and fits(inner):
         nest.append(inner)
-    return nest
+        body = inner.body
+    return nest or [loop]
 
 
 class KernelPrinter(LinePrinter):
@@ -110,7 +118,11 @@ class KernelPrinter(LinePrinter):
         symbol, level = INFIX.get(op_name(value) or "", ("", COMPARE))
         if isinstance(value, Call) and level != COMPARE and len(value.args) == 2:
             first = value.args[0]
-            if isinstance(first, Var | Load) and self.expr(first) == target:
+            if (
+                isinstance(first, Var | Load)
+                and self.expr(first) == target
+                and not _makes_call(first)
+            ):
                 self.spans.update(dict.fromkeys(value.spans))
                 return f"{target} {symbol}= {self.operand(value, 1)}"
         return f"{target} = {self.expr(value, dtype=dtype)}"

@@ -25,8 +25,7 @@ _permanent: list["Loaded"] = []
 _JIT_LINK = sys.platform != "win32"
 
 
-@cache
-def host_machine(opt: int = 2) -> Any:
+def new_machine(opt: int = 2) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     features = ",".join("-+"[has] + name for name, has in sorted(host.cpu_features().items()))
@@ -38,6 +37,9 @@ def host_machine(opt: int = 2) -> Any:
         codemodel="small" if _JIT_LINK else "jitdefault",
         jit=True,
     )
+
+
+host_machine = cache(new_machine)
 
 
 @lru_cache(maxsize=1)
@@ -75,11 +77,6 @@ def retarget(module: Any, machine: Any) -> Any:
     return module
 
 
-def emit_object(module: Any, machine: Any) -> bytes:
-    object_code: bytes = machine.emit_object(retarget(module, machine))
-    return object_code
-
-
 def link(object_code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> Loaded:
     builder = binding.JITLibraryBuilder().add_object_img(object_code).add_current_process()
     for name, address in imports.items():
@@ -104,6 +101,6 @@ def load_support(
     text = resources.files(__package__).joinpath(file).read_text(encoding="utf-8")
     machine = host_machine(opt=0)  # the code is short, and the first kernel is waiting for it
     with parsed(Template(text).substitute(constants)) as module:
-        library = link(emit_object(module, machine), imports, exports)
+        library = link(machine.emit_object(retarget(module, machine)), imports, exports)
     _permanent.append(library)
     return library.addresses

@@ -1,6 +1,8 @@
 """Kernels that can be called from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,6 +17,11 @@ from explorer.runtime.native.symbols import c_address
 EXTERN_PREFIX = "c."  # `call_extern("cosf", ...)` calls `@c.cosf`, which no other name can be
 
 
+class ObjectCode(NamedTuple):
+    image: bytes
+    needs: list[str]  # the functions that it calls and does not define
+
+
 class MachineCode(NamedTuple):
     """A kernel in memory. It is unloaded when the last reference to `library` goes."""
 
@@ -23,7 +30,8 @@ class MachineCode(NamedTuple):
     is_parallel: bool
 
 
-# Libraries that share a kernel, as those of two pipelines may, share its machine code too.
+# Libraries that share a kernel, as those of two pipelines may, share what is made of it too.
+_compiled: WeakKeyDictionary[NativeKernel, ObjectCode] = WeakKeyDictionary()
 _loaded: WeakKeyDictionary[NativeKernel, MachineCode] = WeakKeyDictionary()
 
 
@@ -49,19 +57,30 @@ def _address(name: str) -> int | None:
     return support.helpers()[name] if name.startswith("explorer.") else None
 
 
-def _load(kernel: NativeKernel) -> MachineCode:
-    from explorer.runtime.native import jit
-
-    limits.poll()
+@contextmanager
+def _loading(kernel: NativeKernel) -> Iterator[None]:
     try:
-        with jit.parsed(kernel.bitcode) as module:
-            needs = [function.name for function in module.functions if function.is_declaration]
-            object_code = jit.emit_object(module, jit.host_machine())
-        imports = {name: address for name in needs if (address := _address(name))}
-        library = jit.link(object_code, imports, [kernel.symbol])
+        yield
     except (RuntimeError, KeyError) as error:
         message = f"the native code of `{kernel.name}` cannot be loaded: {str(error).strip():.200}"
         raise FormatError(message, hint="compile the program again") from None
+
+
+def _compile(kernel: NativeKernel) -> None:
+    from explorer.runtime.native import jit, machine_code
+
+    with _loading(kernel), jit.parsed(kernel.bitcode) as module:
+        needs = [function.name for function in module.functions if function.is_declaration]
+        _compiled[kernel] = ObjectCode(machine_code.emit_object(module), needs)
+
+
+def _load(kernel: NativeKernel) -> MachineCode:
+    from explorer.runtime.native import jit
+
+    object_code, needs = _compiled[kernel]
+    with _loading(kernel):
+        imports = {name: address for name in needs if (address := _address(name))}
+        library = jit.link(object_code, imports, [kernel.symbol])
     return MachineCode(library, library.addresses[kernel.symbol], "explorer.parallel" in imports)
 
 
@@ -72,6 +91,18 @@ class Library:
         self.threads = threads or host.usable_cores()
         self._kernels = {kernel.name: kernel for kernel in code.kernels}
 
+    def _compile_all(self) -> None:
+        """This is the slowest step of all, and each kernel's part is independent of the others."""
+        waiting = [kernel for kernel in self._kernels.values() if kernel not in _compiled]
+        threads = min(self.threads, host.usable_cores(), len(waiting))
+        pool = ThreadPoolExecutor(threads, "explorer-compiler") if threads > 1 else None
+        try:
+            for _ in pool.map(_compile, waiting) if pool else map(_compile, waiting):
+                limits.poll()
+        finally:
+            if pool:
+                pool.shutdown(cancel_futures=True)
+
     def kernel(self, name: str) -> Callable[..., Any]:
         """A function of contiguous arrays and scalars. It owns its code, and raises `RunError`."""
         from explorer.runtime.native import jit, support
@@ -80,6 +111,8 @@ class Library:
             hint = did_you_mean(name, self._kernels)
             raise RunError(f"there is no native code for the kernel `{name}`", hint=hint)
         kernel = self._kernels[name]
+        if kernel not in _compiled:
+            self._compile_all()
         codes = bytes(TYPE_CODES[param.code] | param.is_written << 7 for param in kernel.params)
         with jit.lock:
             if kernel not in _loaded:

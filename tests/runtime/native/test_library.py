@@ -4,6 +4,8 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -180,3 +182,22 @@ def who(A: u32[n]):
         who(idents := np.zeros(2_000_000, np.uint32))
         seen.update(np.unique(idents).tolist())
     assert len(seen) == threads
+
+
+@pytest.mark.parametrize("change", ["none", "no attribute", "another signature"])
+def test_machine_code_is_the_same_without_llvmlites_private_interface(change, monkeypatch):
+    from llvmlite import binding
+
+    from explorer.runtime.native import jit, machine_code
+
+    text = "define i64 @twice(i64 %x) {\n  %y = add i64 %x, %x\n  ret i64 %y\n}"
+    machine, name = jit.host_machine(), "LLVMPY_TargetMachineEmitToMemory"
+    with jit.parsed(text) as module:
+        expected = machine.emit_object(jit.retarget(module, machine))
+    if change != "none":
+        stand_in = partial(getattr(binding.ffi.lib, name))
+        if change == "another signature":
+            stand_in._cfn = SimpleNamespace(argtypes=[], restype=None)
+        monkeypatch.setitem(binding.ffi.lib._fntab, name, stand_in)
+    with jit.parsed(text) as module:
+        assert machine_code.emit_object(module) == expected
