@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from explorer import dtypes, ir
-from explorer.analysis.inequalities import I64_RANGE, Inequalities
+from explorer.analysis.dependence.scope import assigned_in
 from explorer.ir import dims
 from explorer.ir.dims import Dim
+from explorer.ir.inequalities import I64_RANGE, Inequalities
 from explorer.runtime.native.convention import MAX_ELEMENTS
 
 _MAX_TERMS = 24  # a longer polynomial, or one of a higher degree, becomes one unknown
@@ -46,12 +47,6 @@ _CONDITIONAL = (ir.While, ir.Branch, ir.Select)
 _TRUE, _FALSE = ir.const(True), ir.const(False)
 
 
-@ir.memoized
-def assigned_vars(kernel: ir.Kernel) -> frozenset[ir.Var]:
-    """The variables that do not keep their first value."""
-    return frozenset(s.var for s in ir.statements(kernel) if isinstance(s, ir.Assign))
-
-
 def buffer_shape(buffer: ir.Var) -> ir.Shape:
     assert isinstance(buffer.type, ir.BufferType)
     return buffer.type.shape
@@ -75,7 +70,7 @@ class Facts(Inequalities):
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
-        self.mutable = assigned_vars(kernel)
+        self.mutable = assigned_in(kernel.body)
         self._values: dict[ir.Var, Dim] = {}
         self._conditions: dict[ir.Var, tuple[list[Dim], list[Dim]]] = {}  # if false, and if true
         self._unknowns: dict[Hashable, ir.Var] = {}

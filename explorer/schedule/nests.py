@@ -117,7 +117,7 @@ def declared_in(root: ir.Node | ir.Body) -> set[ir.Var]:
 
 
 def has_effects(root: ir.Node | Iterable[ir.Node]) -> bool:
-    """Is there a call of a kernel or of C?"""
+    """Is there a call of a kernel or of C, so that the order of the parts matters?"""
     return any(
         isinstance(node, ir.GlobalVar) or ir.op_name(node) == "call_extern"
         for node in ir.post_order(root)

@@ -12,13 +12,12 @@
 The parts are combined in order, so the result does not depend on how many threads made them.
 """
 
-import numpy as np
-
 from explorer import dtypes, ir
 from explorer.analysis.dependence import Scope, assigned_in, shared_accesses
 from explorer.errors import ScheduleError
 from explorer.schedule.distribute import distribute
 from explorer.schedule.nests import declare, declared_in
+from explorer.te import accumulators
 
 
 def reductions_in(loop: ir.For, scope: Scope, action: str) -> dict[ir.Var, str]:
@@ -41,15 +40,8 @@ def reductions_in(loop: ir.For, scope: Scope, action: str) -> dict[ir.Var, str]:
 def identity(combine: str, total: ir.Var) -> ir.Constant:
     """The value that changes nothing. For a float sum it is -0.0, since 0.0 + -0.0 is 0.0."""
     dtype = str(ir.dtype_of(total.type))
-    if dtype in dtypes.FLOATS:
-        floats = {"add": -0.0, "multiply": 1.0, "maximum": -np.inf, "minimum": np.inf}
-        return ir.const(floats[combine], dtype)
-    if dtype == "bool":
-        return ir.const(combine in ("multiply", "minimum", "bitwise_and"))
-    limits = np.iinfo(dtypes.NUMPY[dtype])
-    all_ones = -1 if limits.min else limits.max
-    values = {"multiply": 1, "maximum": limits.min, "minimum": limits.max, "bitwise_and": all_ones}
-    return ir.const(int(values.get(combine, 0)), dtype)
+    is_float_sum = combine == "add" and dtype in dtypes.FLOATS
+    return ir.const(-0.0, dtype) if is_float_sum else accumulators.identity(combine, dtype)
 
 
 def combined(total: ir.Var, combine: str, part: ir.Expr, like: ir.Node) -> ir.Assign:

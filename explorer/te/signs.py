@@ -3,40 +3,17 @@
 from collections.abc import Collection, Iterable
 
 from explorer.ir import Dim, dims
+from explorer.ir.inequalities import Inequalities
 
-_MAX_CASES = 6  # each `min` or `max` doubles the cases to prove
 
-
-def at_least_zero(dim: Dim, extents: Collection[Dim], depth: int = _MAX_CASES) -> bool:
+def at_least_zero(dim: Dim, extents: Collection[Dim]) -> bool:
     """True only where it can be proved."""
     if isinstance(dim, int):
         return dim >= 0
-    if any(isinstance(rest := dim - extent, int) and rest >= 0 for extent in extents):
-        return True
-    if not depth:
-        return False
-
-    def proved(other: Dim) -> bool:
-        return at_least_zero(other, extents, depth - 1)
-
-    for monomial, factor in dims.ordered_terms(dim):
-        if len(monomial) != 1 or not isinstance(atom := monomial[0], dims.Apply):
-            continue
-        rest, left, right = dim - dims.of(atom) * factor, atom.left, atom.right
-        if atom.op in ("minimum", "maximum"):
-            enough = any if (atom.op == "maximum") == (factor > 0) else all
-            return enough(proved(rest + side * factor) for side in (left, right))
-        if isinstance(right, int) and right > 0:
-            if atom.op == "remainder":
-                return proved(rest + min(factor * (right - 1), 0))
-            # `right * (left // right)` lies from `left - right + 1` to `left`. And `dim` is a
-            # whole number, so it is enough that `right * dim` is above `-right`.
-            nearest = left - right + 1 if factor > 0 else left
-            return proved(rest * right + nearest * factor + right - 1)
-    return dims.as_atom(dim) is None and all(
-        factor > 0 and all(proved(dims.of(atom)) for atom in monomial)
-        for monomial, factor in dim.terms.items()
-    )
+    prover = Inequalities()
+    for extent in sorted(extents, key=str):  # a proof may depend on the order of its facts
+        prover.assume(extent)
+    return prover.nonnegative(dim)
 
 
 def sizes_in(extents: Iterable[Dim]) -> list[Dim]:

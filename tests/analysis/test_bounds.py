@@ -6,8 +6,8 @@ import pytest
 import explorer as ex
 from explorer import ir
 from explorer.analysis.bounds import Facts
-from explorer.analysis.inequalities import Inequalities
 from explorer.ir import dims
+from explorer.ir.inequalities import Inequalities
 
 
 def is_proved(body):

@@ -7,23 +7,13 @@ from explorer import ir
 from explorer.analysis.buffers import written_params
 from explorer.analysis.dependence.scope import Scope, lane
 from explorer.ir import Dim, dims
+from explorer.ops.intrinsics import LANE_REDUCTIONS
 
 # Stands for whatever a C function may read or change.
 OUTSIDE = ir.Var("the world outside")
 
 # For each operator that may be applied in any order, the one that combines partial results.
-_REDUCTIONS = {
-    name: name
-    for name in (
-        "add",
-        "multiply",
-        "maximum",
-        "minimum",
-        "bitwise_and",
-        "bitwise_or",
-        "bitwise_xor",
-    )
-} | {"subtract": "add"}
+_REDUCTIONS = {name: name for name in LANE_REDUCTIONS} | {"subtract": "add"}
 
 
 @dataclass(frozen=True, eq=False)

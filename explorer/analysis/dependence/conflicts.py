@@ -18,8 +18,8 @@ from itertools import count
 from explorer import ir
 from explorer.analysis.dependence.accesses import Access, shared_accesses
 from explorer.analysis.dependence.scope import Lane, Scope
-from explorer.analysis.inequalities import Inequalities
 from explorer.ir import Dim, dims
+from explorer.ir.inequalities import Inequalities
 from explorer.limits import poll
 
 MAX_PAIRS = 2000  # for one question; any more are taken to conflict

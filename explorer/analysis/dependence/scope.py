@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from explorer import ir
-from explorer.analysis.inequalities import Inequalities
 from explorer.ir import Dim, dims
+from explorer.ir.inequalities import Inequalities
 
 _MAX_NODES = 64  # a longer definition stays behind its name, so that chains of them stay cheap
 

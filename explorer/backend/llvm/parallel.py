@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from explorer import ir
+from explorer.analysis.dependence import jump_out_of
 from explorer.analysis.dependence.scope import written_size
 from explorer.backend.llvm import polls
 from explorer.backend.llvm.builder import Value, llvm_type
@@ -14,23 +15,13 @@ from explorer.ir.dims import Dim
 _GUESS = 64  # rounds, for a loop whose length cannot be known beforehand
 
 
-def _jumps_out(body: ir.Body, in_inner_loop: bool = False) -> bool:
-    for statement in body:
-        match statement:
-            case ir.Return():
-                return True
-            case ir.Break() if not in_inner_loop:
-                return True
-            case ir.Branch(_, a, b) if _jumps_out(a + b, in_inner_loop):
-                return True
-            case ir.For(body=inner) | ir.While(body=inner) if _jumps_out(inner, True):
-                return True
-    return False
-
-
 def can_outline(f: Function, loop: ir.For) -> bool:
     """A loop that shares more than buffers with its surroundings runs in order instead."""
-    if loop.kind != "parallel" or f.mask is not None or _jumps_out(loop.body):
+    if (
+        loop.kind != "parallel"
+        or f.mask is not None
+        or jump_out_of(loop, allow_continue=True) is not None
+    ):
         return False
     inside = list(ir.statements(loop))
     own = {s.var for s in inside if isinstance(s, ir.Let)}

@@ -23,12 +23,6 @@ def structure(expr: ir.Expr) -> Hashable:
     return expr
 
 
-def has_effects(root: ir.Node) -> bool:
-    """Does it call a kernel or a C function, so that the order of its parts matters?"""
-    calls = (node for node in ir.post_order(root) if type(node) is ir.Call)
-    return any(ir.op_name(call) in (None, "call_extern") for call in calls)
-
-
 class Sums:
     """Turns expressions into polynomials and back. Factors keep the order in which they came."""
 

@@ -4,11 +4,13 @@ from functools import partial
 from typing import Any
 
 from explorer import ir, ops
-from explorer.analysis.bounds import Facts, assigned_vars
+from explorer.analysis.bounds import Facts
+from explorer.analysis.dependence import assigned_in
 from explorer.ir import dims
 from explorer.passes.base import function_pass
-from explorer.passes.loop._sums import Sums, has_effects, structure
+from explorer.passes.loop._sums import Sums, structure
 from explorer.passes.remarks import brief, remark
+from explorer.schedule.nests import has_effects
 
 _NEVER = 2**31  # the depth of what cannot move at all
 
@@ -37,7 +39,7 @@ def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
     if it is proved within bounds even then, and the loop does not write its buffer.
     """
     names = ir.NameSupply(var.name for var in ir.bound_vars(kernel))
-    hoister = _Hoister(assigned_vars(kernel), names)
+    hoister = _Hoister(assigned_in(kernel.body), names)
     moved: ir.Kernel = hoister.visit(kernel)
     if hoister.has_invariant_loads and not any(map(_is_alias, ir.statements(kernel))):
         facts = Facts(moved)

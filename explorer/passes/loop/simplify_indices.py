@@ -7,8 +7,9 @@ from explorer.analysis.bounds import Facts
 from explorer.ir import dims
 from explorer.ir.dims import Dim
 from explorer.passes.base import function_pass
-from explorer.passes.loop._sums import Sums, has_effects
+from explorer.passes.loop._sums import Sums
 from explorer.passes.remarks import brief, remark
+from explorer.schedule.nests import has_effects
 
 
 @function_pass(on=ir.Kernel, level="loop")

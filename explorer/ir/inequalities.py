@@ -6,7 +6,8 @@ fact that bounds it from the side that matters. To show `m * n - 1 - (i * n + j)
     cancel j with `n - 1 - j >= 0`, which leaves   m * n - n - i * n >= 0
     cancel i with `m - 1 - i >= 0`, which leaves   0 >= 0
 
-These are the integers of mathematics; `bounds` takes care of wrapping. "No" means "not proved".
+These are the integers of mathematics; `analysis.bounds` takes care of wrapping.
+"No" means "not proved".
 """
 
 import math
