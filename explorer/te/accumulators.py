@@ -12,7 +12,6 @@ from explorer.te.scopes import Scope
 
 # Each addition loses a little of the smaller number. Up to this many, that does not matter.
 SHORT_SUM = 4096
-BLOCK = 256  # how many f64 numbers are added plainly, before their sum is added carefully
 
 
 def identity(combine: str, dtype: str) -> ir.Constant:
@@ -45,6 +44,9 @@ class Accumulator:
         if value.type != self.var.type:
             value = call("cast", value, dtype=ir.dtype_of(self.var.type))
         scope.assign(self.var, call(self.combine, self.var, value), self.spans)
+
+    def result(self) -> Expr:
+        return self.var
 
 
 @dataclass(eq=False)
@@ -92,6 +94,6 @@ class CompensatedSum(Accumulator):
         scope.assign(self.lost, self.lost + error, self.spans)
         scope.assign(total, after, self.spans)
 
-    def corrected(self) -> Expr:
+    def result(self) -> Expr:
         """After an infinity, `lost` is NaN and means nothing."""
         return call("where", call("isfinite", self.var), self.var + self.lost, self.var)

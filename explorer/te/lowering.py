@@ -13,21 +13,14 @@ formula reads is computed on demand, by three rules:
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from explorer import ir, limits
 from explorer.ir import Dim, Expr, Shape, Var, dims
 from explorer.source import Spans
 from explorer.te.accesses import Index, load, store
-from explorer.te.accumulators import (
-    BLOCK,
-    Accumulator,
-    CompensatedSum,
-    SumByLength,
-    identity,
-    is_long,
-)
-from explorer.te.costs import is_cheap, is_light
+from explorer.te.accumulators import identity
+from explorer.te.costs import is_cheap
+from explorer.te.reductions import reduction
 from explorer.te.scopes import Choice, Scope
 from explorer.te.signs import at_least_zero
 from explorer.te.tensors import Axis, Read, Reduce, Scatter, Tensor, dependencies
@@ -54,10 +47,10 @@ def lower(
 
     A placeholder's variable is a buffer, or a scalar. Without `fuse`, each tensor gets a nest.
     """
-    return _Lowering(arguments, sizes, spans, fuse).run()
+    return Lowering(arguments, sizes, spans, fuse).run()
 
 
-class _Lowering:
+class Lowering:
     def __init__(
         self, arguments: Mapping[Tensor, Var], sizes: Iterable[Var], spans: Spans, fuse: bool
     ) -> None:
@@ -282,7 +275,7 @@ class _Lowering:
                 index = tuple([self.index(item, places, scope, owner) for item in indices])
                 return self.read(tensor, index, scope, owner.spans)
             case Reduce():
-                return self.reduce(expr, places, scope, owner)
+                return reduction(self, expr, places, scope, owner)
             case ir.Select():
                 return self.select(expr, places, scope, owner)
             case ir.Call(_, args):
@@ -306,90 +299,6 @@ class _Lowering:
         zero = ir.const(False, ir.dtype_of(expr.type))
         scope.items += [ir.Let(result, zero, spans=owner.spans), Choice(condition, *arms)]
         return result
-
-    def reduce(self, expr: Reduce, places: Places, scope: Scope, owner: Tensor) -> Expr:
-        dtype, spans, axes = str(ir.dtype_of(expr.type)), owner.spans, expr.axes
-        count = dims.product(axis.stop - axis.start for axis in axes)
-        if self.fuse and all(axis.stop - axis.start == 1 for axis in axes):
-            only: Places = {axis: dims.substitute(axis.start, places.get) for axis in axes}
-            value = self.emit(expr.value, {**places, **only}, scope, owner)
-            zero = identity(expr.combine, dtype)  # as in NumPy, the sum of -0.0 alone is 0.0
-            return ir.call("add", zero, value, spans=spans) if expr.combine == "add" else value
-        careful = expr.careful and expr.combine == "add" and is_long(count)
-        blocked = careful and dtype == "f64"
-        by_length = careful and dtype == "f32" and self.is_row_of_any_length(expr, scope)
-        widened = careful and dtype == "f32" and not by_length
-        in_quarters = widened and expr.contiguous and isinstance(count, int)
-        if in_quarters and is_light(expr.value, self.ready):
-            return self.sum_by_quarters(expr, places, scope, owner)
-        first = identity(expr.combine, "f64" if widened else dtype)
-        declarations = Scope()  # they go right before the loop, after all that is hoisted from it
-
-        def start(name: str, where: Scope = declarations) -> Var:
-            return where.let(self.names.fresh(name), first, spans)
-
-        var = start(owner.name if owner.body is expr else "acc")
-        outer, index = self.open(scope, axes[:-1] if blocked else axes, spans, places)
-        if by_length:
-            outer = SumByLength(**vars(outer), total=var, names_taken=self.names)
-            self.declared[cast(ir.For, outer.loop).var] = outer
-        inner, running = outer, Accumulator(expr.combine, var, spans)
-        if blocked:
-            outer, inner, last = self.open_in_blocks(outer, axes[-1], spans)
-            index, running = (*index, last), Accumulator("add", start("part", outer), spans)
-        places = {**places, **dict(zip(axes, index, strict=True))}
-        self.hoist(expr.value, places, inner, set())
-        running.update(inner, self.emit(expr.value, places, inner, owner))
-        result: Expr = var if var.type == expr.type else ir.call("cast", var, dtype=dtype)
-        if blocked:
-            inner.close(outer)
-            total = CompensatedSum("add", var, spans, start("lost"))
-            total.update(outer, running.var)
-            result = total.corrected()
-        scope.items += declarations.items
-        outer.close(scope)
-        return ir.inherit_spans(result, spans)
-
-    def sum_by_quarters(self, expr: Reduce, places: Places, scope: Scope, owner: Tensor) -> Expr:
-        """A long f32 sum, where widening each term would take longer than the rest of the work.
-
-        So one term from each quarter of the longest axis is added in f32, and those sums in f64.
-        """
-        spans, axis = owner.spans, max(expr.axes, key=lambda each: cast(int, each.stop))
-        quarter = axis.stop // 4
-        total = scope.let(self.names.fresh("acc"), identity("add", "f64"), spans)
-        for start, stop, terms in ((0, quarter, 4), (4 * quarter, axis.stop, 1)):
-            if start == stop:
-                continue
-            axes = [Axis(a.name, stop, start) if a is axis else a for a in expr.axes]
-            outer, index = self.open(scope, axes, spans, places)
-            part = outer.let(self.names.fresh("part"), identity("add", "f32"), spans)
-            inner, (which,) = self.open(outer, [Axis("quarter", terms)], spans)
-            at: dict[Var, Dim] = dict(places)
-            at.update(zip(expr.axes, index, strict=True))
-            at[axis] += which * quarter
-            Accumulator("add", part, spans).update(inner, self.emit(expr.value, at, inner, owner))
-            inner.close(outer)
-            Accumulator("add", total, spans).update(outer, part)
-            outer.close(scope)
-        return ir.call("cast", total, dtype="f32", spans=spans)
-
-    def is_row_of_any_length(self, expr: Reduce, scope: Scope) -> bool:
-        """Is this one of many sums along memory, whose length is known only at run time?"""
-        axis, *others = expr.axes
-        is_symbolic = not others and axis.start == 0 and not isinstance(axis.stop, int)
-        loops = [s for s in scope.outwards() if s.loop]
-        # One copy inside another would double the code at each level.
-        is_copied = any(isinstance(s, SumByLength) for s in loops)
-        return expr.contiguous and is_symbolic and bool(loops) and not is_copied
-
-    def open_in_blocks(self, scope: Scope, axis: Axis, spans: Spans) -> tuple[Scope, Scope, Dim]:
-        """Open a loop over blocks of `axis`, and in it a loop over one block."""
-        outer, block = self.loop(scope, "block", 0, (axis.stop + BLOCK - 1) // BLOCK, spans)
-        stop = dims.minimum(block * BLOCK + BLOCK, axis.stop)
-        inner, index = self.loop(outer, axis.name, block * BLOCK, stop, spans)
-        outer.extent, inner.extent = None, axis.stop
-        return outer, inner, index
 
 
 def _as_dim(expr: Expr, places: Places) -> Dim | None:

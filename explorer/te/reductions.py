@@ -1,0 +1,164 @@
+"""The loops of one reduction. Most are one loop around one accumulator, but not a long float sum.
+
+Each addition rounds away a little of the smaller number, so a running `f32` total stops growing
+long before its terms end. A careful sum keeps its total in a wider form. As that is slow, it first
+adds a few terms plainly, wherever it can.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
+
+from explorer import ir
+from explorer.ir import Dim, Expr, Var, dims
+from explorer.te.accumulators import Accumulator, CompensatedSum, SumByLength, identity, is_long
+from explorer.te.costs import is_light
+from explorer.te.scopes import Scope
+from explorer.te.tensors import Axis, Reduce, Tensor
+
+if TYPE_CHECKING:
+    from explorer.te.lowering import Lowering, Places
+
+_BLOCK = {"f32": 8, "f64": 256}  # how many terms are added plainly, before the careful addition
+
+
+def reduction(
+    lowering: Lowering, expr: Reduce, places: Places, scope: Scope, owner: Tensor
+) -> Expr:
+    """Add the loops of `expr`, a part of `owner`'s formula, to `scope`. Gives the result."""
+    loops = _Loops(lowering, expr, places, scope, owner)
+    count = dims.product(axis.stop - axis.start for axis in expr.axes)
+    if lowering.fuse and all(axis.stop - axis.start == 1 for axis in expr.axes):
+        result = loops.only_term()
+    elif not (expr.careful and expr.combine == "add" and loops.dtype in _BLOCK and is_long(count)):
+        result = loops.plain(loops.dtype)
+    elif loops.dtype == "f64" or not expr.contiguous:
+        result = loops.in_blocks()
+    elif _is_row_of_any_length(expr, scope):
+        result = loops.by_length()
+    elif isinstance(count, int) and is_light(expr.value, lowering.ready):
+        result = loops.by_quarters()
+    else:
+        result = loops.plain("f64")
+    if result.type != expr.type:
+        result = ir.call("cast", result, dtype=loops.dtype)
+    return ir.inherit_spans(result, owner.spans)
+
+
+def _is_row_of_any_length(expr: Reduce, scope: Scope) -> bool:
+    """Is this one of many sums, whose length is known only at run time?"""
+    axis, *others = expr.axes
+    is_symbolic = not others and axis.start == 0 and not isinstance(axis.stop, int)
+    loops = [s for s in scope.outwards() if s.loop]
+    # One copy inside another would double the code at each level.
+    is_copied = any(isinstance(s, SumByLength) for s in loops)
+    return is_symbolic and bool(loops) and not is_copied
+
+
+@dataclass
+class _Loops:
+    """The ways to write one reduction."""
+
+    lowering: Lowering
+    expr: Reduce
+    places: Places
+    scope: Scope
+    owner: Tensor
+    # They go right before the loops, after all that is hoisted from those.
+    declarations: Scope = field(default_factory=Scope)
+
+    @property
+    def dtype(self) -> str:
+        return str(ir.dtype_of(self.expr.type))
+
+    def start(self, name: str, dtype: str, where: Scope) -> Accumulator:
+        combine, spans = self.expr.combine, self.owner.spans
+        var = where.let(self.lowering.names.fresh(name), identity(combine, dtype), spans)
+        return Accumulator(combine, var, spans)
+
+    def total(self, dtype: str) -> Accumulator:
+        name = self.owner.name if self.owner.body is self.expr else "acc"
+        return self.start(name, dtype, self.declarations)
+
+    def open(self, axes: tuple[Axis, ...]) -> tuple[Scope, tuple[Dim, ...]]:
+        return self.lowering.open(self.scope, axes, self.owner.spans, self.places)
+
+    def term(self, index: tuple[Dim, ...], scope: Scope) -> Expr:
+        places: dict[Var, Dim] = {**self.places, **dict(zip(self.expr.axes, index, strict=True))}
+        self.lowering.hoist(self.expr.value, places, scope, set())
+        return self.lowering.emit(self.expr.value, places, scope, self.owner)
+
+    def close(self, loop: Scope) -> None:
+        self.scope.items += self.declarations.items
+        self.declarations = Scope()
+        loop.close(self.scope)
+
+    def only_term(self) -> Expr:
+        value = self.term(self.open(self.expr.axes)[1], self.scope)
+        if self.expr.combine != "add":
+            return value
+        # As in NumPy, the sum of -0.0 alone is 0.0.
+        return ir.call("add", identity("add", self.dtype), value)
+
+    def plain(self, dtype: str) -> Expr:
+        total = self.total(dtype)
+        loop, index = self.open(self.expr.axes)
+        total.update(loop, self.term(index, loop))
+        self.close(loop)
+        return total.var
+
+    def by_length(self) -> Expr:
+        total = self.total("f32")
+        loop, index = self.open(self.expr.axes)
+        loop = SumByLength(**vars(loop), total=total.var, names_taken=self.lowering.names)
+        self.lowering.declared[cast(ir.For, loop.loop).var] = loop
+        total.update(loop, self.term(index, loop))
+        self.close(loop)
+        return total.var
+
+    def in_blocks(self) -> Expr:
+        """The last axis is cut into blocks, and only the blocks' sums are added with care."""
+        *others, axis = self.expr.axes
+        size, spans, total = _BLOCK[self.dtype], self.owner.spans, self.total("f64")
+        if self.dtype == "f64":
+            lost = self.start("lost", "f64", self.declarations)
+            total = CompensatedSum("add", total.var, spans, lost.var)
+        around, index = self.open(tuple(others))
+        count = (axis.stop + size - 1) // size
+        blocks, block = self.lowering.loop(around, "block", 0, count, spans)
+        part = self.start("part", self.dtype, blocks)
+        stop = block * size + size
+        stop = stop if axis.stop % size == 0 else dims.minimum(stop, axis.stop)
+        loop, position = self.lowering.loop(blocks, axis.name, block * size, stop, spans)
+        blocks.extent, loop.extent = None, axis.stop  # together, the two run through the axis
+        part.update(loop, self.term((*index, position), loop))
+        loop.close(blocks)
+        total.update(blocks, part.var)
+        self.close(blocks)
+        return total.result()
+
+    def by_quarters(self) -> Expr:
+        """One term from each quarter of the longest axis is added in f32, and those sums in f64.
+
+        Unlike a block, this leaves neighbours in memory for the lanes of a vector.
+        """
+        axes, total = self.expr.axes, self.total("f64")
+        axis = max(axes, key=lambda each: cast(int, each.stop))
+        quarter = axis.stop // 4
+        for start, stop, terms in ((0, quarter, 4), (4 * quarter, axis.stop, 1)):
+            if start == stop:
+                continue
+            loop, index = self.open(
+                tuple(Axis(a.name, stop, start) if a is axis else a for a in axes)
+            )
+            part = self.start("part", "f32", loop)
+            inner, (which,) = self.lowering.open(loop, [Axis("quarter", terms)], self.owner.spans)
+            index = tuple(
+                i + which * quarter * (a is axis) for a, i in zip(axes, index, strict=True)
+            )
+            part.update(inner, self.term(index, inner))
+            inner.close(loop)
+            total.update(loop, part.var)
+            self.close(loop)
+        return total.var
