@@ -62,40 +62,19 @@ def _widened(dtype: str) -> str:
     return dtype if dtype in dtypes.FLOATS else "u64" if dtype in dtypes.UNSIGNED else "i64"
 
 
-def _first_place(x: te.Tensor, best: te.Tensor, axes: Axes, keepdims: bool) -> te.Tensor:
-    """Where `best` first occurs. Two plain reductions vectorise; one with an `if` would not."""
-
-    count = dims.product(x.shape[axis] for axis in axes)
-    # Twice as many 32-bit positions fit in a vector.
-    dtype = "i32" if isinstance(count, int) and count < 2**31 else "i64"
-
-    def place(*i: ir.Var) -> Expr:
-        row = [0 if a in axes else i[a] for a in range(x.ndim) if keepdims or a not in axes]
-        found = call("equal", x[i], best[row])
-        if x.dtype in dtypes.FLOATS:
-            found |= call("isnan", x[i])
-        position: ir.Dim = 0
-        for axis in axes:
-            position = position * x.shape[axis] + dims.of(i[axis])
-        return call("where", found, as_dtype(ir.from_dim(position), dtype), count)
-
-    best.name = "best"
-    first = reduction("minimum", x.shape, place, axes, "first", keepdims)
-    return (
-        first if dtype == "i64" else te.compute(first.shape, lambda *i: as_dtype(first[i], "i64"))
-    )
-
-
-def _define(
+def define_reduction(
     name: str,
     combine: str,
     meaning: Callable[..., Any],
     doc: str,
     gives: Callable[[str], str] = lambda dtype: dtype,
     derivative: Callable[[ir.BlockBuilder, Expr, Expr, Expr, Axes], Expr] | None = None,
+    place: Callable[[str, te.Tensor, Axes, bool], te.Tensor] | None = None,
 ) -> None:
-    """`derivative(builder, g, y, x, axes)` gets `g` and `y` in shapes that broadcast to `x`."""
-    finds_place = name in ("argmax", "argmin")
+    """`derivative(builder, g, y, x, axes)` gets `g` and `y` in shapes that broadcast to `x`.
+
+    `place(combine, x, axes, keepdims)` is the loop form of one that gives an element's index.
+    """
     needs_element = combine in ("maximum", "minimum")
     empty = f"`{name}` got an axis with no elements"
 
@@ -103,7 +82,7 @@ def _define(
         type = checks.tensor(name, x)
         if not isinstance(keepdims, bool):
             raise DiagnosticError(f"`keepdims` is True or False, not {keepdims!r}")
-        if finds_place and axis is not None:
+        if place and axis is not None:
             checks.one_axis(name, axis, len(type.shape))
         axes = checks.some_axes(name, axis, len(type.shape))
         return TensorType(gives(type.dtype), reduced_shape(type.shape, axes, keepdims))
@@ -114,18 +93,19 @@ def _define(
             raise RunError(empty)
         dtype = dtypes.NUMPY[gives(str(dtypes.from_numpy(x.dtype)))]
         checks.check_size(reduced_shape(x.shape, axes), dtype)
-        return np.asarray(meaning(x, axis if finds_place else axes, keepdims=keepdims), dtype)
+        return np.asarray(meaning(x, axis if place else axes, keepdims=keepdims), dtype)
 
     def compute(x: te.Tensor, axis: Any, keepdims: bool) -> te.Tensor:
         axes = checks.some_axes(name, axis, x.ndim)
-        dtype = x.dtype if finds_place else gives(x.dtype)
-        result = reduction(
-            combine, x.shape, lambda *i: as_dtype(x[i], dtype), axes, "acc", keepdims
-        )
+        dtype = gives(x.dtype)
+        if place:
+            result = place(combine, x, axes, keepdims)
+        else:
+            result = reduction(
+                combine, x.shape, lambda *i: as_dtype(x[i], dtype), axes, "acc", keepdims
+            )
         if needs_element:
             result.requires = tuple((x.shape[a] - 1, empty) for a in axes)
-        if finds_place:
-            return _first_place(x, result, axes, keepdims)
         if name == "mean":
             count = count_of(x.shape, axes, dtype)
             return te.compute(result.shape, lambda *i: result[i] / count, name="mean")
@@ -189,24 +169,50 @@ def _mean_derivative(_: ir.BlockBuilder, g: Expr, y: Expr, x: Expr, axes: Axes) 
     return stretched(g / count_of(shape_of(x), axes, ir.dtype_of(x.type)), x)
 
 
-# fmt: off
-_define("sum", "add", accurate_sum, "Adds up elements. Bools and integers widen to 64 bits.",
-        _widened, lambda _, g, y, x, axes: stretched(g, x))
-_define("prod", "multiply", np.prod, "Multiplies elements. Bools and integers widen to 64 bits.",
-        _widened, _product_derivative)
-_define("mean", "add", _mean, "The average. That of bools or integers is f64.",
-        lambda dtype: dtype if dtype in dtypes.FLOATS else "f64", _mean_derivative)
-_define("max", "maximum", np.max, "The largest element; NaN if there is one.",
-        derivative=extreme_derivative)
-_define("min", "minimum", np.min, "The smallest element; NaN if there is one.",
-        derivative=extreme_derivative)
-_define("any", "bitwise_or", np.any, "Is some element true, or not zero?", lambda _: "bool")
-_define("all", "bitwise_and", np.all, "Is every element true, or not zero?", lambda _: "bool")
-_define("argmax", "maximum", np.argmax, "The index of the first largest element, or first NaN.",
-        lambda _: "i64")
-_define("argmin", "minimum", np.argmin, "The index of the first smallest element, or first NaN.",
-        lambda _: "i64")
-# fmt: on
+define_reduction(
+    "sum",
+    "add",
+    accurate_sum,
+    "Adds up elements. Bools and integers widen to 64 bits.",
+    _widened,
+    lambda _, g, y, x, axes: stretched(g, x),
+)
+define_reduction(
+    "prod",
+    "multiply",
+    np.prod,
+    "Multiplies elements. Bools and integers widen to 64 bits.",
+    _widened,
+    _product_derivative,
+)
+define_reduction(
+    "mean",
+    "add",
+    _mean,
+    "The average. That of bools or integers is f64.",
+    lambda dtype: dtype if dtype in dtypes.FLOATS else "f64",
+    _mean_derivative,
+)
+define_reduction(
+    "max",
+    "maximum",
+    np.max,
+    "The largest element; NaN if there is one.",
+    derivative=extreme_derivative,
+)
+define_reduction(
+    "min",
+    "minimum",
+    np.min,
+    "The smallest element; NaN if there is one.",
+    derivative=extreme_derivative,
+)
+define_reduction(
+    "any", "bitwise_or", np.any, "Is some element true, or not zero?", lambda _: "bool"
+)
+define_reduction(
+    "all", "bitwise_and", np.all, "Is every element true, or not zero?", lambda _: "bool"
+)
 
 
 def _stretched_axes(large: Shape, small: Shape) -> Axes:

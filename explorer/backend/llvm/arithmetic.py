@@ -44,7 +44,9 @@ def _extreme(which: str, b: Builder, x: Value, y: Value) -> Value:
     if _kind(x) != "f":
         return b.intrinsic(_kind(x) + which, x, y)
     chosen = b.select(b.compare("ogt" if which == "max" else "olt", x, y), x, y)  # or y's NaN
-    return b.select(b.compare("uno", x, x), x, chosen)
+    # A word of all ones is a NaN. To choose it is a plain `or`, which is quicker than a blend.
+    nan = b.convert("bitcast", constant(-1, f"i{_bits(x.dtype)}", x.lanes), x.dtype)
+    return b.select(b.compare("uno", x, x), nan, chosen)
 
 
 _maximum, _minimum = partial(_extreme, "max"), partial(_extreme, "min")
