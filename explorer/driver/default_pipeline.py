@@ -33,6 +33,7 @@ LOOP = (
     "parallelize",
     "vectorize",
     "unroll",
+    "prefetch_ahead",
     "flatten_storage",
     "simplify_indices",
     "hoist_invariants",
@@ -51,7 +52,7 @@ REQUIRED = {
     "make_packed_api": "the VM calls every kernel through one signature",
 }
 
-_SCHEDULING = ("tile_loops", "parallelize", "vectorize", "unroll")
+_SCHEDULING = ("tile_loops", "parallelize", "vectorize", "unroll", "prefetch_ahead")
 ORDERS = (
     Order("to_anf", (*GRAPH[1:], *LOWERING), "that pass needs A-normal form"),
     Order(
@@ -97,6 +98,7 @@ ORDERS = (
     ),
     Order("tile_loops", _SCHEDULING[1:], "it makes the loops that that pass works on"),
     Order("parallelize", ("vectorize",), "it reasons about scalar accesses"),
+    Order("vectorize", ("prefetch_ahead",), "it makes the vectors that that pass asks ahead for"),
     *(
         Order(name, ("flatten_storage",), "it reasons about each axis of a buffer")
         for name in _SCHEDULING

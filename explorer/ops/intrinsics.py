@@ -134,6 +134,26 @@ _intrinsic(
 )
 
 
+def _prefetch_type(buffer: Expr, position: Expr) -> Type:
+    if not isinstance(buffer.type, BufferType) or position.type != I64:
+        raise DiagnosticError(
+            f"`prefetch` takes a buffer and an i64 position, not {buffer.type} and {position.type}",
+            hint="for `A.flat[i]`, write `prefetch(A, i)`",
+        )
+    return UNIT
+
+
+_intrinsic(
+    "prefetch",
+    operands("buffer", "position"),
+    infer=_prefetch_type,
+    literal_dtypes={1: "i64"},
+    evaluate=lambda buffer, position: (),
+    effect=Effect.READS,
+    doc="Starts to bring `buffer.flat[position]` into the cache. Any position is harmless.",
+)
+
+
 def _extern_type(*args: Expr, symbol: str, returns: Type) -> Type:
     if not isinstance(symbol, str) or not (symbol.isascii() and symbol.isidentifier()):
         raise DiagnosticError(

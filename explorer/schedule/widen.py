@@ -25,6 +25,7 @@ from explorer.schedule.nests import (
     declared_in,
     has_effects,
     has_vectors,
+    loops_in,
     mentions,
     require_no_jump,
     with_indices_inlined,
@@ -79,6 +80,8 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
     first = start + full * lanes
     if left_over == 0:
         return (*lets, *partials, *rounds, *totals)
+    if isinstance(left_over, int) and not partials and not fits_unmasked(loop, left_over):
+        return (*lets, *rounds, masked(first, stop, lanes_for(left_over)))
     # A store under a mask is slow on some processors, so a known rest gets a vector that fits.
     if isinstance(left_over, int) and not partials:
         return (*lets, *rounds, *block(first, left_over))
@@ -91,6 +94,11 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
 def lanes_for(rounds: int) -> int:
     """The least power of two that covers this many rounds."""
     return 1 << max(rounds - 1, 1).bit_length()
+
+
+def fits_unmasked(loop: ir.For, rounds: int) -> bool:
+    """Does a vector of just so many lanes serve? Round a loop, LLVM carries 20 as 20 scalars."""
+    return rounds <= 4 or rounds == lanes_for(rounds) or not loops_in(loop.body)
 
 
 def _uncapped(extent: Dim, cap: int) -> Dim:

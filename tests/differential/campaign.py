@@ -94,6 +94,7 @@ def pipeline_for(seed):
             "parallelize": {"min_work": random.choice((0, 5000))},
             "vectorize": width,
             "unroll": machine,
+            "prefetch_ahead": {"cache_bytes": 2**10},
         }
         for name, values in options.items():
             default = default.replace(name, getattr(ex.passes, name).with_options(**values))

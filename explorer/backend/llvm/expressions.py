@@ -170,6 +170,8 @@ def _operator(f: Function, name: str, call: ir.Call, variable: str) -> Value | R
             return memory.allocate(f, dtype, extents(f, shape), call.attrs["zeroed"])
         case "as_buffer", ir.BufferType(dtype, shape):
             return packed.as_buffer(f, values[0], dtype, extents(f, shape))
+        case "prefetch", _:
+            return memory.prefetch(f, values[0], str(ir.dtype_of(call.args[0].type)), values[1])
         case "call_extern", _:
             return _call_extern(f, call, values)
     raise DiagnosticError(f"`{name}` has no native code", f.spans)

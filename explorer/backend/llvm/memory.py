@@ -104,6 +104,13 @@ def store(f: Function, buffer: Value, index: Value | Ramp, value: Value) -> None
     f.do(f"call void @llvm.masked.{name}({value}, {_aligned(address, value.dtype)}, {mask})")
 
 
+def prefetch(f: Function, buffer: Value, dtype: str, index: Value) -> Value:
+    """A prefetch never faults, so its index needs no check."""
+    address = _address(f, buffer, _stored(dtype), index)
+    f.do(f"call void @llvm.prefetch.p0({address}, i32 0, i32 3, i32 1)")  # data, to read, soon
+    return NULL
+
+
 def allocate(f: Function, dtype: str, extents: list[Value], zeroed: bool) -> Value:
     """A small buffer of a fixed size is on the stack. Any other is on the heap."""
     itemsize = dtypes.itemsize(dtype)

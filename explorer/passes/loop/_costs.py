@@ -12,6 +12,7 @@ from explorer.runtime import host
 from explorer.schedule.nests import bodies, loops_in, mentions
 
 TYPICAL_EXTENT = 256  # what a symbolic dimension is taken to be
+LINE_BYTES = 64  # what the cache fetches at a time
 
 _SLOW_OPERATORS = dict.fromkeys(("divide", "sqrt", "rsqrt", "floor_divide", "remainder"), 4)
 _SLOW_OPERATORS |= dict.fromkeys(("maximum", "minimum", "relu"), 3)  # they must look for NaN
@@ -26,12 +27,22 @@ class Machine:
 
     vector_bytes: int
     registers: int
+    cache_bytes: int
 
     @staticmethod
-    def of(vector_bytes: int | None, registers: int | None = None) -> "Machine":
+    def of(
+        vector_bytes: int | None = None,
+        registers: int | None = None,
+        cache_bytes: int | None = None,
+    ) -> "Machine":
         require_option("vector_bytes", vector_bytes, (16, 32, 64))
         require_option("registers", registers, range(8, 65))
-        return Machine(vector_bytes or host.vector_bytes(), registers or host.vector_registers())
+        require_option("cache_bytes", cache_bytes, range(2**10, 2**40))
+        return Machine(
+            vector_bytes or host.vector_bytes(),
+            registers or host.vector_registers(),
+            cache_bytes or host.caches().l2,
+        )
 
     def lanes(self, dtype: str | None) -> int:
         """How many elements fill one register."""
@@ -93,6 +104,19 @@ def work(
 def moves_with(access: Access, var: ir.Var) -> bool:
     """May the access touch another element when `var` changes?"""
     return any(index is None or mentions(index, [var]) for index in access.indices)
+
+
+def step(access: Access, var: ir.Var) -> ir.Dim | None:
+    """How many elements the access moves when `var` rises by one, except at a clamped edge."""
+    if (offset := access.offset) is None:
+        return None
+    for monomial, factor in dims.terms(offset).items():
+        match monomial:
+            case [dims.Apply("minimum") as clamp] if mentions(dims.of(clamp), [var]):
+                free = next(side for side in clamp.operands if mentions(side, [var]))
+                offset += (free - dims.of(clamp)) * factor
+    moved = dims.substitute(offset, {var: dims.of(var) + 1}.get) - offset
+    return None if mentions(moved, [var]) else moved
 
 
 def is_contiguous(access: Access, var: ir.Var) -> bool:

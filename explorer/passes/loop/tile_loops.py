@@ -6,12 +6,12 @@ from explorer.errors import ExplorerError
 from explorer.passes.base import function_pass
 from explorer.passes.loop._costs import Machine, may_decide, require_option, work
 from explorer.passes.loop._digits import DIVISIONS, split_at_divisions
-from explorer.passes.loop._tiling import Tiler
+from explorer.passes.loop._tiling import Nest, tiled
 from explorer.passes.remarks import collecting, record, remark
-from explorer.runtime import host
 from explorer.schedule.nests import has_vectors, loops_in, map_bodies, map_loops
 
 MIN_WORK = 8192  # scalar operations: a smaller nest is quick in any order
+_LONG = 1024  # a symbolic extent may well be, so its nest is worth a look
 
 
 @function_pass(on=ir.Kernel, level="loop")
@@ -41,14 +41,14 @@ def tile_loops(
                 S[j] = S_cache
 
     A nest such as a matrix product, where each operand serves a whole row or column of results,
-    gets a tile of accumulators, and one operand is packed into a panel. A reduction down columns
-    is turned to walk along rows, and a transpose works on patches. Each step is a schedule
-    primitive, which proves that it is legal. A loop whose variable is divided, as after
-    `reshape`, first becomes two loops, whose rounds keep their order.
+    gets a tile of accumulators, and one operand is packed into a panel. With very few columns, a
+    few rows' dot products advance together instead. A reduction down columns is turned to walk
+    along rows, a transpose works on patches, and a short row that all rows read is repeated. Each
+    step is a schedule primitive, which proves that it is legal. A loop whose variable is divided,
+    as after `reshape`, first becomes two loops, whose rounds keep their order.
     """
     require_option("min_work", min_work, range(2**62))
-    require_option("cache_bytes", cache_bytes, range(2**10, 2**40))
-    machine = Machine.of(vector_bytes, registers)
+    machine = Machine.of(vector_bytes, registers, cache_bytes)
     if not may_decide(kernel) or has_vectors(kernel):
         return kernel
 
@@ -64,13 +64,13 @@ def tile_loops(
         loops = loops_in(loop)
         if len(loops) < 2 or any(each.kind != "range" for each in loops):
             return None if loop.kind == "parallel" else (loop,)
-        if work((loop,), scope) < min_work:
+        if work((loop,), scope, unknown=_LONG) < min_work:
             message = f"the loops from `{loop.var.name}` in are too small to gain from tiles"
             remark("tile", message, loop, applied=False)
             return (loop,)
         try:
             with collecting() as remarks:
-                body = Tiler(loop, scope, machine, cache_bytes or host.caches().l2).run()
+                body = tiled(Nest(loop, scope, machine))
         except ExplorerError as refusal:
             remark("tile", refusal.message, loop, applied=False)
             return None

@@ -32,7 +32,7 @@ from explorer.schedule.nests import (
     map_loops,
     perfect_nest,
 )
-from explorer.schedule.widen import lanes_for, varying_variables, widen
+from explorer.schedule.widen import fits_unmasked, lanes_for, varying_variables, widen
 
 _LANE_COUNTS = (2, 4, 8, 16, 32, 64, 128, 256)
 _LEAST_MASKED_ROUNDS = 4  # fewer are quicker unrolled
@@ -82,10 +82,14 @@ def vectorize(
         body = map_loops(body, scope, partial(_join_short_rows, machine))
         chosen = _Planner(body, scope, machine).plan(body, scope)
 
+    copies: dict[ir.For, int] = defaultdict(lambda: 1)  # how many `unroll` is going to make
+
     def expand(loop: ir.For, around: Scope) -> ir.Body | None:
+        for inner in loops_in(loop.body) if loop.kind == "unrolled" else ():
+            copies[inner] *= rounds(loop, around)
         if (loop.kind != "vectorized" and loop.var not in chosen) or loop in under_mask:
             return None
-        width = lanes or _width(loop, around, machine)
+        width = lanes or _width(loop, around, machine, copies[loop])
         try:
             vectors = widen(loop, around, width, "parallel" if loop.kind == "parallel" else "range")
         except ExplorerError as refusal:
@@ -123,21 +127,26 @@ def _register_lanes(loop: ir.For, machine: Machine) -> int:
     return min((machine.lanes(ir.dtype_of(b.type)) for b in buffers), default=machine.lanes("i64"))
 
 
-def _width(loop: ir.For, scope: Scope, machine: Machine) -> int:
+def _width(loop: ir.For, scope: Scope, machine: Machine, copies: int) -> int:
     """A vector that is several registers wide keeps the processor busy while each one waits.
 
-    An accumulator waits for its own last value, so it gains most from that.
+    An accumulator waits for its own last value, so it gains most from that, unless the loop's
+    `copies` bring accumulators enough.
     """
     native = _register_lanes(loop, machine)
     most = constant_bound(scope.extent(loop))
     if most is not None and most <= 4 * native:
-        # A vector that fits exactly needs no mask.
-        return max(most, 2) if isinstance(scope.extent(loop), int) else lanes_for(most)
+        fits = isinstance(scope.extent(loop), int) and fits_unmasked(loop, most)
+        return max(most, 2) if fits else lanes_for(most)
     totals = assigned_in(loop.body) - (set() if loops_in(loop.body) else declared_in(loop))
     busy = sum(operations(statement)[0] for statement in ir.statements(loop.body)) > 16
     width = native * (4 if totals and not busy else 2)
     lane_bytes = sum(dtypes.itemsize(str(ir.dtype_of(total.type))) for total in totals)
     while width > 2 and width * lane_bytes > machine.vector_bytes * (machine.registers // 3):
+        width //= 2
+    while width > native and copies * width * lane_bytes > machine.vector_bytes * (
+        machine.registers // 2
+    ):
         width //= 2
     return width
 

@@ -36,6 +36,18 @@ PROGRAMS = [
 ]
 
 
+def tuned_for(vector_bytes, registers):
+    options = {"vector_bytes": vector_bytes, "registers": registers}
+    pipeline = ex.default_pipeline()
+    for step in (ex.passes.tile_loops, ex.passes.vectorize, ex.passes.unroll):
+        own = {key: value for key, value in options.items() if key in step.option_names}
+        pipeline = pipeline.replace(step.name, step.with_options(**own))
+    return pipeline
+
+
+TUNED_FOR_AVX2 = tuned_for(32, 16)
+
+
 def check_at_random_sizes(program, seed):
     expression, x_shape, y_shape, numpy = program
     chance = random.Random(seed)
@@ -47,12 +59,8 @@ def check_at_random_sizes(program, seed):
         for shape in (x_shape, y_shape)
     ]
     source = f"def main(x: {types[0]}, y: {types[1]}): return {expression}"
-    vector_bytes, registers = chance.choice([(16, 32), (32, 16), (64, 32)])
-    options = {"vector_bytes": vector_bytes, "registers": registers}
-    pipeline = ex.default_pipeline()
-    for step in (ex.passes.tile_loops, ex.passes.vectorize, ex.passes.unroll):
-        own = {key: value for key, value in options.items() if key in step.option_names}
-        pipeline = pipeline.replace(step.name, step.with_options(**own))
+    options = chance.choice([(16, 32), (32, 16), (64, 32)])
+    pipeline = tuned_for(*options)
     # Small whole numbers add up exactly in any order.
     generator = np.random.default_rng(seed)
     x, y = (
@@ -83,10 +91,64 @@ def test_a_few_rows_of_a_symbolic_batch_pack_no_panel():
 
 @pytest.mark.parametrize("length", [3, 10, 13])
 def test_a_short_row_gets_a_vector_of_its_own_length(length):
-    trace = ex.trace(f"def main(x: f32[999, {length}], b: f32[{length}]): return relu(x + b)")
+    trace = ex.trace(f"def main(x: f32[99, {length}], b: f32[{length}]): return relu(x + b)")
     assert f"ramp(0, {length})" in trace["vectorize"].text and "if " not in trace["vectorize"].text
-    x = np.arange(999 * length, dtype=np.float32).reshape(999, length) - 50
+    x = np.arange(99 * length, dtype=np.float32).reshape(99, length) - 50
     np.testing.assert_array_equal(trace.executable(x, x[0]), np.maximum(x + x[0], 0))
+
+
+@pytest.mark.parametrize("rows", ["1000", "m"])
+def test_a_vector_spans_many_short_rows_and_their_bias(rows):
+    trace = ex.trace(
+        f"def main(x: f32[{rows}, 3], g: f32[3], b: f32[3]): return relu(x * g + b)", TUNED_FOR_AVX2
+    )
+    assert "b_repeated.flat[ramp(" in trace["vectorize"].text
+    for count in (1000,) if rows == "1000" else (0, 1, 128, 129, 1000):
+        x = np.arange(count * 3, dtype=np.float32).reshape(count, 3) - 50
+        g, b = np.float32([1, -2, 3]), np.float32([7, 8, 9])
+        np.testing.assert_array_equal(trace.executable(x, g, b), np.maximum(x * g + b, 0))
+
+
+@pytest.mark.parametrize("read", ["B[j + 1]", "B[j] + B[2 - j]", "B[j] if i > 5000 else 0.0"])
+def test_a_row_is_repeated_only_if_it_is_one_row_that_exists(read):
+    source = f"""
+@kernel
+def f(A: f32[4000, 3], B: f32[n]):
+    for i, j in grid(4000, 3):
+        A[i, j] += {read}
+"""
+    assert "B_repeated" not in ex.trace(source)["tile_loops"].text
+
+
+@pytest.mark.parametrize("columns", [(), (1,), (3,), (6,)], ids=str)
+@pytest.mark.parametrize("shape", ["131, 203", "m, k"])
+def test_few_columns_become_dot_products_that_advance_together(shape, columns):
+    weights = ", ".join([shape.split(", ")[1], *map(str, columns)])
+    source = f"def main(x: f32[{shape}], w: f32[{weights}]): return relu(x @ w + 1)"
+    trace = ex.trace(source, TUNED_FOR_AVX2)
+    assert "dot_products" in [remark.rule for remark in trace["tile_loops"].remarks]
+    assert trace["unroll"].text.count("for p_vector") - ("w_panel" in trace["unroll"].text) == 1
+    generator = np.random.default_rng(0)
+    for m, k in [(131, 203)] + [(0, 5), (1, 0), (5, 7)] * (shape == "m, k"):
+        x, w = (generator.integers(-3, 4, s).astype(np.float32) for s in ((m, k), (k, *columns)))
+        np.testing.assert_array_equal(trace.executable(x, w), np.maximum(x @ w + 1, 0))
+
+
+def test_an_accumulator_that_goes_round_a_loop_has_a_power_of_two_lanes():
+    trace = ex.trace("def main(x: f32[999, 20]): return sum(x, axis=0)", TUNED_FOR_AVX2)
+    assert "if ramp(0, 32) < 20:" in trace["vectorize"].text
+    x = np.arange(999 * 20, dtype=np.float32).reshape(999, 20) % 17
+    np.testing.assert_array_equal(trace.executable(x), x.sum(axis=0))
+
+
+@pytest.mark.parametrize("shape", ["5003, 70", "m, n"])
+def test_a_long_column_sum_walks_along_rows_and_stays_accurate(shape):
+    trace = ex.trace(f"def main(x: f32[{shape}]): return sum(x, axis=0)", TUNED_FOR_AVX2)
+    assert "interchange" in [remark.rule for remark in trace["tile_loops"].remarks]
+    x = np.full((5003, 70), 0.1, np.float32)
+    np.testing.assert_allclose(trace.executable(x), x.sum(axis=0, dtype=np.float64), rtol=3e-7)
+    whole = np.random.default_rng(0).integers(-3, 4, x.shape).astype(np.float32)
+    np.testing.assert_array_equal(trace.executable(whole), whole.sum(axis=0))
 
 
 @pytest.mark.parametrize("shape", ["6, 50, 64", "h, t, d"])

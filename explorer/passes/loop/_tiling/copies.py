@@ -1,0 +1,61 @@
+"""Recipes for nests with no reduction, whose time goes into moving data."""
+
+from explorer import dtypes, ir
+from explorer.passes.loop._costs import LINE_BYTES, is_contiguous, is_strided, moves_with, step
+from explorer.passes.loop._tiling.nest import Nest
+from explorer.passes.remarks import remark
+from explorer.schedule.repeat import repeat
+
+_PATCH_ROWS, _PATCH_COLUMNS = 256, 16
+_REPEATS = 128  # of a short row, so that many whole vectors cover them
+
+
+def block_patches(nest: Nest) -> None:
+    """Where the innermost loop strides, use the rest of each cache line before it is gone."""
+    last = nest.loops[-1]
+    strided = [access for access in nest.hot if is_strided(access, last)]
+    along = [var for var in nest.loops if any(is_contiguous(access, var) for access in strided)]
+    if not along:
+        return
+    other = along[-1]
+    rest = [var for var in nest.loops if var not in (other, last)]
+    width = min(
+        LINE_BYTES // dtypes.itemsize(str(ir.dtype_of(strided[0].place.type))), _PATCH_COLUMNS
+    )
+    if not any(is_contiguous(access, last) for access in nest.hot):
+        nest.reorder([*rest, last, other])
+        message = f"`{other.name}` is now innermost, so {strided[0]} walks along memory"
+        remark("interchange", message, nest.root)
+    elif nest.rounds[last] > width * (4 if nest.rounds[last] % width else 1):
+        # A short last patch needs masks, which pay only beside several whole ones.
+        rows, row = nest.split(other, _PATCH_ROWS)
+        columns, column = nest.split(last, width)
+        nest.reorder([*rest, *rows, *columns, row, column])
+        message = f"{strided[0]} strides, so `{other.name}` and `{last.name}` go patch by patch"
+        remark("cache_tile", message, nest.root)
+
+
+def join_short_rows(nest: Nest) -> None:
+    """Repeat an operand that all rows share, such as a bias, so that a vector can span rows."""
+    if len(nest.loops) < 2:
+        return
+    *_, row, column = nest.loops
+    width = nest.extent(column)
+    shared = [a for a in nest.hot if moves_with(a, column) and not moves_with(a, row)]
+    walking = [access for access in nest.hot if moves_with(access, row)]
+    if not shared or not walking or not isinstance(width, int) or any(a.writes for a in shared):
+        return
+    lanes = nest.machine.lanes(ir.dtype_of(walking[0].place.type))
+    if (
+        width % lanes == 0
+        or width > 2 * lanes
+        or nest.rounds[row] < 2 * _REPEATS
+        or not all(is_contiguous(a, column) and step(a, row) == width for a in walking)
+    ):
+        return
+    _, in_block = nest.split(row, _REPEATS)
+    for buffer in dict.fromkeys(access.place for access in shared):
+        scope = nest.scope.entering(nest.body)
+        nest.body = repeat(nest.body, scope, buffer, nest.loop(in_block), nest.loop(column))
+        message = f"`{buffer.name}` is repeated {_REPEATS} times, so that a vector can span rows"
+        remark("repeat_row", message, nest.root)

@@ -1,0 +1,53 @@
+"""Several dot products at once, for a product with too few columns to fill a vector.
+
+The lanes then run along the sum. A few rows advance together, so that they share each load of the
+other operand, and their additions do not wait for each other.
+"""
+
+from explorer import ir
+from explorer.passes.loop._costs import is_contiguous, is_strided, moves_with
+from explorer.passes.loop._tiling.nest import Nest
+from explorer.passes.remarks import remark
+from explorer.schedule.marks import mark
+
+_MAX_ROWS = 4  # each is a stream from memory, and more of those are no quicker
+_LEAST_VECTORS = 8  # in one sum; with fewer, adding up the lanes is most of the work
+
+
+def block_dot_products(nest: Nest) -> bool:
+    """Says whether the recipe suits the nest."""
+    lanes, term = nest.machine.lanes(nest.dtype), nest.terms[-1]
+    if len(nest.rounds) > len(nest.outputs) + 1 or nest.rounds[term] < _LEAST_VECTORS * lanes:
+        return False
+    row, *rest = sorted(nest.outputs[-2:], key=nest.rounds.__getitem__, reverse=True)
+    streams = [read for read in nest.reads if moves_with(read, row)]
+    shared = [read for read in nest.reads if read not in streams and moves_with(read, term)]
+    if not streams or not shared or not all(is_contiguous(read, term) for read in streams):
+        return False
+    # A loop that the streams move with is a batch, and no column.
+    columns = [var for var in rest if not any(moves_with(read, var) for read in streams)]
+    width = nest.extent(columns[0]) if columns else 1
+    if not isinstance(width, int) or not 0 < width <= lanes * 3 // 4:
+        return False
+    # Beside the accumulators, registers hold a vector of each column and one of a row.
+    rows = min((nest.machine.registers - width - 1) // width, _MAX_ROWS)
+    if rows < 1 or nest.rounds[row] < 2 * _MAX_ROWS:
+        return False
+
+    nest.keep_total_in_variable()
+    tiles, in_tile = nest.split(row, rows)
+    others = [var for var in nest.outputs if var not in (row, *columns)]
+    nest.reorder([*others, *tiles, in_tile, *columns])
+    for buffer in dict.fromkeys(read.place for read in shared if is_strided(read, term)):
+        nest.pack(buffer, others, term)
+    tile: list[tuple[ir.Var, int]] = [(in_tile, rows), *((var, width) for var in columns)]
+    nest.set_epilogue_apart(*tile)
+    for var, _ in tile:
+        nest.apply(var, mark, "unrolled")
+    remark(
+        "dot_products",
+        f"{rows * width} sums along `{term.name}` advance together, {rows} rounds of `{row.name}`"
+        " at a time, so they share what they load",
+        nest.root,
+    )
+    return True

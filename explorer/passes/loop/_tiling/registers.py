@@ -1,0 +1,102 @@
+"""A tile of accumulators, for a nest in which each operand serves many results, as in matmul."""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+from explorer import dtypes, ir
+from explorer.passes.loop._costs import is_contiguous, is_strided, moves_with
+from explorer.passes.loop._tiling.nest import Nest
+from explorer.passes.remarks import remark
+from explorer.schedule.nests import loops_in
+from explorer.schedule.split import split
+
+_ADDS_IN_FLIGHT = 10  # two units, each of which takes four or five cycles over a multiply-add
+_COMBINING_CYCLES = 12  # to add up the lanes of a vector
+_MAX_ROWS = 8  # each needs a general register for its address
+_ROWS_PER_PANEL = 512  # at least, so that packing is a small part of the work
+_PANELS_PER_ROW_PACKING = 8
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`rows` by `columns` accumulators. The columns will be the lanes of vectors."""
+
+    row: ir.Var
+    column: ir.Var
+    rows: int
+    columns: int
+
+
+def best_tile(nest: Nest) -> Tile | None:
+    """The two loops and the shape that take the fewest cycles for each multiply-add."""
+    lanes, length = nest.machine.lanes(nest.dtype), _summed_rounds(nest)
+    stores = [access for access in nest.accesses if access.writes and access.indices]
+    costs: dict[Tile, float] = {}
+    for column, row in permutations(reversed(nest.outputs[-4:]), 2):
+        across = [read for read in nest.reads if moves_with(read, column)]
+        down = [read for read in nest.reads if moves_with(read, row)]
+        height, width = nest.rounds[row], nest.rounds[column]
+        if not across or not down or set(across) & set(down) or min(height, width) < 2:
+            continue
+        packing = sum(2 / lanes if is_contiguous(read, column) else 1 for read in across)
+        storing = sum(is_strided(store, column) for store in stores)
+        for vectors in (2, 4, 1):
+            # Beside the accumulators, registers hold a row of the panel and one broadcast.
+            most = min((nest.machine.registers - vectors - 1) // vectors, _MAX_ROWS, height)
+            for rows in range(most, 0, -1):
+                cycles = max(rows * vectors, _ADDS_IN_FLIGHT) / 2 + (rows + vectors) / 8
+                tiles = -(-height // rows) * -(-width // (vectors * lanes))
+                cost = tiles * cycles / (height * width) + packing / height + storing / length
+                costs[Tile(row, column, rows, vectors * lanes)] = cost
+    best = min(costs, key=costs.__getitem__, default=None)
+    # With no tile, each result is a dot product. That is better where too little is shared.
+    innermost = loops_in(nest.root)[-1].var
+    if best and not any(is_strided(read, innermost) for read in nest.reads):
+        length = nest.product([innermost])
+        if len(nest.reads) / min(lanes, length) + _COMBINING_CYCLES / length < costs[best]:
+            return None
+    return best
+
+
+def _summed_rounds(nest: Nest) -> int:
+    return nest.product(var for var in nest.rounds if var not in nest.outputs)
+
+
+def block_registers(nest: Nest, tile: Tile) -> None:
+    nest.keep_total_in_variable()
+    blocks, row_tiles, row = _split_rows(nest, tile)
+    panels, column = nest.split(tile.column, tile.columns)
+    others = [var for var in nest.outputs if var not in (tile.row, tile.column)]
+    around_panel = [*others, *blocks, *panels]
+    nest.reorder([*around_panel, *row_tiles, row, column])
+    remark(
+        "register_tile",
+        f"{tile.rows} rounds of `{tile.row.name}` by {tile.columns} of `{tile.column.name}` are"
+        " summed together, so each value that is loaded serves a whole row or column of them",
+        nest.root,
+    )
+    across = [read for read in nest.reads if moves_with(read, tile.column)]
+    ragged = not panels and nest.rounds[tile.column] < tile.columns
+    wanted = [read for read in across if row_tiles or ragged or is_strided(read, tile.column)]
+    for buffer in dict.fromkeys(read.place for read in wanted):
+        nest.pack(buffer, around_panel, column, tile.columns)
+    # Rows that lie side by side in memory would use a small part of each cache line.
+    if nest.rounds[tile.column] >= _PANELS_PER_ROW_PACKING * tile.columns:
+        term = nest.terms[-1]
+        wanted = [r for r in nest.reads if is_contiguous(r, tile.row) and is_strided(r, term)]
+        for buffer in dict.fromkeys(read.place for read in wanted):
+            nest.pack(buffer, [*others, *blocks], row, tile.rows)
+    nest.set_epilogue_apart((row, tile.rows), (column, tile.columns))
+
+
+def _split_rows(nest: Nest, tile: Tile) -> tuple[list[ir.Var], list[ir.Var], ir.Var]:
+    """Into blocks, each of which stays in the cache while the panels pass over it, and tiles."""
+    row_bytes = _summed_rounds(nest) * dtypes.itemsize(nest.dtype)
+    block = max(nest.machine.cache_bytes // 2 // row_bytes, _ROWS_PER_PANEL)
+    height = nest.extent(tile.row)
+    tiles, row = nest.split(tile.row, tile.rows)
+    if isinstance(height, int) and height <= 1.5 * block:
+        return [], tiles, row
+    blocks, tiles_in_block = ir.size_var(f"{tile.row.name}_block"), ir.evolve(tiles[0])
+    nest.apply(tiles[0], split, -(-block // tile.rows), blocks, tiles_in_block)
+    return [blocks], [tiles_in_block], row

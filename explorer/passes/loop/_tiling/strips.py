@@ -1,0 +1,43 @@
+"""Reductions that stride down columns are turned to walk along rows."""
+
+from explorer import dtypes, ir
+from explorer.passes.loop._costs import is_contiguous, is_strided, moves_with
+from explorer.passes.loop._tiling.nest import Nest
+from explorer.passes.remarks import remark
+from explorer.runtime import host
+from explorer.schedule.cache import cache_write
+from explorer.schedule.nests import in_body
+
+_STRIP_BYTES = 2048  # long enough for the processor to see the stream, and fetch ahead
+_LONE_STRIP_BYTES = 8192  # longer is quicker still, where no threads need strips to share
+_ROWS_PER_STRIP = 8
+
+
+def walk_along_rows(nest: Nest) -> None:
+    """Keep a strip of totals in memory, and add a few rows to it at a time."""
+    assert nest.update is not None
+    around = [loop.var for loop in nest.update.loops if isinstance(loop, ir.For)]
+    column, term = nest.outputs[-1], around[-1]
+    between = around[around.index(column) + 1 : -1]
+    moving = [read for read in nest.reads if moves_with(read, column)]
+    if term in nest.outputs or not moving:
+        return
+    dtype = str(ir.dtype_of(moving[0].place.type))
+    if (
+        nest.rounds[column] <= 4 * nest.machine.lanes(dtype)  # a few registers hold them all
+        or nest.rounds[term] < _ROWS_PER_STRIP
+        or nest.product([*between, term]) < 2 * _ROWS_PER_STRIP
+        or not all(is_contiguous(read, column) and is_strided(read, term) for read in moving)
+    ):
+        return
+    strip_bytes = _STRIP_BYTES if host.usable_cores() > 1 else _LONE_STRIP_BYTES
+    _, strip = nest.split(column, strip_bytes // dtypes.itemsize(dtype))
+    is_block = nest.rounds[term] == _ROWS_PER_STRIP  # as a long sum has, to stay accurate
+    steps, rows = ([], term) if is_block else nest.split(term, _ROWS_PER_STRIP)
+    nest.reorder([*between, *steps, strip, rows])
+    for total in {
+        s.buffer: None for s in ir.statements(nest.loop(rows)) if isinstance(s, ir.Store)
+    }:
+        nest.apply(strip, in_body, cache_write, total)
+    message = f"`{column.name}` is inside blocks of `{term.name}`, so {moving[0]} streams"
+    remark("interchange", message, nest.root)

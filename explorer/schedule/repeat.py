@@ -1,0 +1,41 @@
+"""Repeating a row that every round of a loop reads, so that each round has a copy of its own.
+
+    for i, j in grid(128, 3):              B_repeated = alloc(f32[128, 3], zeroed=False)
+        C[i, j] = A[i, j] + B[j]    ->     for i, j in grid(128, 3):
+                                               B_repeated[i, j] = B[j]
+                                           for i, j in grid(128, 3):
+                                               C[i, j] = A[i, j] + B_repeated[i, j]
+
+All three buffers then walk through memory in step, so `collapse` can make one loop of the two.
+"""
+
+from explorer import ir
+from explorer.analysis.dependence import Scope, accesses, constant_bound
+from explorer.errors import ScheduleError
+from explorer.schedule.cache import element_accesses
+from explorer.schedule.nests import bounds_of, counted, declared_in, map_accesses, scratch
+
+
+def repeat(body: ir.Body, scope: Scope, buffer: ir.Var, rows: ir.For, columns: ir.For) -> ir.Body:
+    """Fill the copies before `body`, which holds both loops. They count from 0 to a known limit."""
+    read, *others = element_accesses(body, scope, buffer)
+    (top, bottom), (left, right) = bounds_of(rows, read.scope), bounds_of(columns, read.scope)
+    height, inner = constant_bound(bottom), declared_in(body) | read.scope.mutable
+    if (
+        others
+        or not isinstance(read.node, ir.Load)
+        or not inner.isdisjoint(ir.use_counts(read.node).keys() - {columns.var})
+        or (top, left) != (0, 0)
+        or height is None
+        or not isinstance(right, int)
+    ):
+        message = f"cannot repeat `{buffer.name}`: {read} is not the same row in every round"
+        raise ScheduleError(message, read.statement.spans)
+    spans = read.statement.spans
+    copies = scratch(f"{buffer.name}_repeated", ir.dtype_of(buffer.type), (height, right), spans)
+    element = ir.load(copies.var, rows.var, columns.var, spans=read.node.spans)
+    store = ir.Store(copies.var, element.indices, read.node, spans=spans)
+    fill = counted(rows.var, height, [counted(columns.var, right, [store], spans)], spans)
+    if not all(access.in_bounds() for access in accesses((fill,), scope)):
+        raise ScheduleError(f"cannot repeat `{buffer.name}`: {read} may be out of bounds", spans)
+    return (copies, ir.clone(fill), *map_accesses(body, buffer, lambda *_: element))
