@@ -565,3 +565,47 @@ def main(x: f64):
     return gradient({function})(x)
 """
     check(text, [3.0], (18, (12,)))
+
+
+HIDING = """
+def _first(p: tuple[Any, f32], n: i64) -> f32:
+    return match_cast(p[0], f32) * p[1] if n == 0 else _first(p, n - 1)
+def _open(p: tuple[Any, f32]) -> f32:
+    return match_cast(p[0], f32) * p[1]
+def _last(a: T, b: T, n: i64) -> T:
+    return b if n == 0 else _last(a, b, n - 1)
+def main(x: f32, c: f32):
+    blank: Any = c
+    def f(a: f32):
+        v = {hidden} * 2
+{body}
+    return gradient(f)(x)
+"""
+WAYS_TO_HIDE = [
+    "y: Any = (v, v); return match_cast(y, tuple[f32, f32])[0] * a",
+    "r = ref(blank); r.value = v; return match_cast(r.value, f32) * a",
+    "y: Any = v; r = ref(y); r.value = y; return match_cast(r.value, f32) * a",
+    "return _first((v, c), 2) * a",
+    "y: Any = f32(2.0); r = ref(y); return match_cast(r.value, f32) / 2 * v * a",
+    "p = (v, c) if c > 0 else (c, c); return _open(p) * a",
+    "y: Any = v; xs = Cons(y, Cons(blank, Nil())); return match_cast(hd(xs), f32) * a",
+    "y: Any = v; return match_cast(_last(y, _last(blank, y, 1), 2), f32) * a",
+    "y: Any = v; return match_cast(y if c > 0 else blank, f32) * a",
+    "return match_cast(_last(blank, v, 2), f32) * a",
+    "p = _last((v, c), (v, c), 1); q: tuple[Any, f32] = p; return match_cast(q[0], f32) * a",
+    "p = _last((v, c), (v, c), 1); y: Any = p[0]; return match_cast(y, f32) * a",
+]
+
+
+@pytest.mark.parametrize("body", WAYS_TO_HIDE)
+@pytest.mark.parametrize(("hidden", "expected"), [("c", (6, 2)), ("a", (18, 12))])
+def test_what_becomes_an_any_is_found_again_as_it_was_or_else_refused(body, hidden, expected):
+    module = ex.parse(HIDING.format(hidden=hidden, body=f"        {body}"))
+    try:
+        program = ex.interpret(ex.passes.differentiate(module))
+    except ex.DiagnosticError as error:
+        assert "loses track" in error.message
+        assert hidden == "a" or "p = " in body  # a tuple on the tape varies as a whole
+    else:
+        value, (slope,) = program(3.0, 1.0)
+        assert (value, slope) == expected

@@ -7,4 +7,5 @@
 `tape`        differentiates everything else, by recording straight lines as they run
 `replay`      starts a tape, seeds the result, and runs the tape
 `duals`       gives the types and conversions of values on a tape
+`hiding`      finds where a value becomes an `Any`, which a tape cannot follow
 """

@@ -10,6 +10,7 @@ from explorer.ir.naming import Renaming, is_temporary
 from explorer.ir.traversal import binders
 from explorer.limits import poll
 from explorer.passes.graph._differentiate.closing import holds
+from explorer.passes.graph._differentiate.hiding import argument_places, as_placed, hidden
 from explorer.passes.graph._inlining import (
     body_at,
     is_recursive,
@@ -25,7 +26,7 @@ MAX_BLOCK_DEPTH = 24
 
 
 def flatten(function: ir.Function, module: ir.Module, names: ir.NameSupply) -> ir.Function:
-    """A copy of `function` with no dataflow block, no copy, and few calls.
+    """A copy of `function` with no dataflow block, few copies, and few calls.
 
     Its variables get their final names here, so that `d_x` is sure to be the adjoint of `x`.
     """
@@ -41,6 +42,7 @@ class _Flattener:
         self.rename = ir.Substitution()
         self.known: dict[ir.Expr, ir.Function | ir.Tuple] = {}
         self.arithmetic: dict[ir.Var, ir.Dim] = {}  # types say `n + 1`, not the `k` that names it
+        self.revealed: dict[ir.Expr, ir.Expr] = {}  # what each copy of type `Any` hides
         self.budget = MAX_OPENED_BINDINGS
         self.depth = 0  # of calls that are being opened
         self.block_depth = 0
@@ -51,7 +53,7 @@ class _Flattener:
             self.block_depth += 1
             result = self.splice(node, builder)
             self.block_depth -= 1
-            return builder.finish(result)
+            return builder.finish(result if self.block_depth else self.reveal(result))
         if not isinstance(node, ir.If | ir.Match | ir.Clause | ir.Function):
             return self.rename(node)
         node = ir.map_children(node, self.visit)
@@ -78,13 +80,17 @@ class _Flattener:
         match value:
             case ir.Field(whole, index) if isinstance(found := self.known.get(whole), ir.Tuple):
                 value = found.fields[index]
+            case ir.Call(ir.Op("match_cast" | "print")):  # these take any type
+                value = ir.map_children(value, self.reveal)
             case ir.Call(callee) if (found := self.definition(callee)) is not None:
                 value = self.open(found, value, builder, var)
             case ir.Tuple():
                 self.known[var] = value
             case ir.Function() if var not in ir.use_counts(value):
                 self.known[var] = value
-        if ir.is_atom(value):
+        if ir.is_atom(value) and _hides(var, value):
+            self.revealed[var] = value
+        elif ir.is_atom(value):
             self.rename.values[old] = value
             if (dim := self.dim_of(value)) is not None:
                 self.rename.dims[old] = dim
@@ -92,6 +98,9 @@ class _Flattener:
         if (dim := self.dim_of(value)) is not None:
             self.arithmetic[var] = dim
         builder.add(ir.evolve(binding, var=var, value=value))
+
+    def reveal(self, atom: ir.Expr) -> ir.Expr:
+        return self.revealed.get(atom, atom)
 
     def dim_of(self, value: ir.Expr) -> ir.Dim | None:
         dim = ir.to_dim(value, lambda var: self.arithmetic.get(var, ir.dims.of(var)))
@@ -120,9 +129,14 @@ class _Flattener:
     def open(
         self, function: ir.Function, call: ir.Call, builder: ir.BlockBuilder, var: ir.Var
     ) -> ir.Expr:
-        pairs = zip(function.params, call.args, strict=True)
+        args = list(call.args)
+        for at, place in enumerate(argument_places(call, self.module)):
+            if _hides(copy := ir.Var("", as_placed(ir.type_of(args[at]), place)), args[at]):
+                builder.add(ir.Binding(copy, args[at], spans=call.spans))
+                self.revealed[copy], args[at] = args[at], copy
+        pairs = zip(function.params, args, strict=True)
         sizes = {param: dim for param, arg in pairs if (dim := self.dim_of(arg)) is not None}
-        body = body_at(function, ir.evolve(call, type=var.type), sizes)
+        body = body_at(function, ir.evolve(call, args=tuple(args), type=var.type), sizes)
         if body.bindings and not is_temporary(var):
             body = _with_result_named(body, var.name)
         self.budget -= size(function)
@@ -130,6 +144,11 @@ class _Flattener:
         result = builder.emit(self.splice(body, builder))
         self.depth -= 1
         return result
+
+
+def _hides(var: ir.Var, value: ir.Expr) -> bool:
+    """As `y: Any = x` does. That copy stays, since the uses of `y` go by its type."""
+    return any(part != ir.ANY for part in hidden(ir.type_of(value), ir.type_of(var)))
 
 
 def _with_result_named(body: ir.Block, name: str) -> ir.Block:
@@ -159,7 +178,7 @@ def _as_plain_call(value: ir.Expr) -> ir.Expr:
 
 
 def _without_unused(node: Any, used: set[ir.Var]) -> Any:
-    """Drop the functions and tuples that opening calls has left without a use."""
+    """Drop the functions, tuples and copies that opening calls has left without a use."""
     if isinstance(node, ir.Var):
         used.add(node)
     if not isinstance(node, ir.Block):
@@ -168,7 +187,7 @@ def _without_unused(node: Any, used: set[ir.Var]) -> Any:
     kept = []
     for binding in reversed(list(node.flat_bindings())):
         value = binding.value
-        droppable = isinstance(value, ir.Function | ir.Tuple) or (
+        droppable = isinstance(value, ir.Function | ir.Tuple | ir.Var) or (
             isinstance(value, ir.Field) and holds(value.type, (ir.FuncType, ir.RefType))
         )
         if binding.var in used or not droppable:

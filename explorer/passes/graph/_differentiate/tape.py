@@ -32,6 +32,7 @@ from explorer.passes.graph._differentiate.duals import (
     zero_cell,
 )
 from explorer.passes.graph._differentiate.flatten import flatten
+from explorer.passes.graph._differentiate.hiding import argument_places, as_placed, hidden
 from explorer.passes.graph._differentiate.sweep import (
     Sweep,
     check_tracked,
@@ -115,13 +116,8 @@ class Recorder:
 
     def dual(self, atom: ir.Expr, wanted: ir.Type | None = None) -> ir.Expr:
         """The dual of `atom`, for a place of type `wanted`. A constant gets cells of its own."""
-        if wanted == ir.ANY and atom.type != ir.ANY:
-            if self.varies(atom):
-                raise DiagnosticError(
-                    f"`gradient` loses track of `{atom}` where it becomes an `Any`",
-                    self.builder.spans,
-                    f"declare it as {atom.type}",
-                )
+        type = self._placed(atom, wanted)
+        if type == ir.ANY:
             return atom
         if atom in self.dual_of:
             return self.dual_of[atom]
@@ -138,8 +134,22 @@ class Recorder:
             part = builder.emit(part)
             return ir.make_tuple((part, zero_cell(part)))
 
-        type = ir.type_of(atom)
         return self.duals.convert(self.builder, atom, type, attach, "with_cells", to_dual=True)
+
+    def _placed(self, atom: ir.Expr, wanted: ir.Type | None) -> ir.Type:
+        """The type that `atom` has in a place of type `wanted`, if that hides nothing of a dual."""
+        own = ir.type_of(atom)
+        type = own if wanted is None else as_placed(own, wanted)
+        if type != own and self.varies(atom) and any(map(self.duals.differs, hidden(own, type))):
+            raise self._lost(atom)
+        return type
+
+    def _lost(self, value: ir.Expr) -> DiagnosticError:
+        return DiagnosticError(
+            f"`gradient` loses track of `{value}` where it becomes an `Any`",
+            self.builder.spans,
+            f"declare it as {value.type}",
+        )
 
     def value(self, dual: ir.Expr, type: ir.Type, seed: bool = False) -> ir.Expr:
         """The plain value in a dual. With `seed`, each of its adjoints also grows by one."""
@@ -234,6 +244,8 @@ class Recorder:
         match binding.value:
             case ir.Field(whole):
                 return not self.varies(whole)
+            case atom if ir.is_atom(atom):
+                return not self.varies(atom)
             case ir.Tuple(operands) | ir.Call(ir.GlobalVar(), operands):
                 pass
             case ir.Call(ir.Var() as callee, operands) if self.duals.differs(callee.type):
@@ -247,8 +259,8 @@ class Recorder:
 
     def _structure(self, binding: ir.Binding) -> None:
         """Rewrite a binding that only moves values around, so that it moves their duals."""
-        value, type = binding.value, binding.var.type
-        runs_no_code = isinstance(value, ir.Tuple | ir.Field) or (
+        value, type = binding.value, ir.type_of(binding.var)
+        runs_no_code = isinstance(value, ir.Tuple | ir.Field | ir.Var) or (
             isinstance(value, ir.Call) and isinstance(value.callee, ir.Op | ir.Constructor)
         )
         if not runs_no_code or any(part in self.line for part in ir.children(value)):
@@ -266,30 +278,33 @@ class Recorder:
                 arms = tuple(self._clause(c, ir.type_of(subject), on_duals, type) for c in clauses)
                 new = ir.Match(self.dual(subject) if on_duals else subject, arms)
             case ir.Field(whole, index):
+                if any(map(self.duals.differs, hidden(ir.type_of(value), type))):
+                    raise self._lost(value)
                 new = ir.Field(self.dual(whole), index)
             case ir.Tuple(fields):
-                new = ir.make_tuple(map(self.dual, fields), like=value)
+                places = type.fields if isinstance(type, ir.TupleType) else [type] * len(fields)
+                new = ir.make_tuple(map(self.dual, fields, places), like=value)
+            case ir.Var():  # a copy that hides the type, or a part of it
+                new = self.dual(value, type)
             case _:
                 assert isinstance(value, ir.Call)
                 new = self._call(value)
-        self.builder.add(ir.Binding(var, ir.evolve(new, spans=value.spans), spans=binding.spans))
+        if not isinstance(new, ir.Var):
+            new = ir.evolve(new, spans=value.spans)
+        self.builder.add(ir.Binding(var, new, spans=binding.spans))
         self.unpack(binding.var)
 
     def _call(self, call: ir.Call) -> ir.Call:
-        callee = call.callee
-        wanted: list[ir.Type | None] = [None] * len(call.args)
+        callee, places = call.callee, argument_places(call, self.module)
         first: tuple[ir.Expr, ...] = ()
         if isinstance(callee, ir.Constructor):
-            wanted[:] = self.module.constructors[callee.name][1]
             callee = ir.Constructor(self.duals.constructor(callee.name))
         elif isinstance(callee, ir.GlobalVar):
-            wanted[:] = [param.type for param in self.module[callee.name].params]
             callee = ir.GlobalVar(self.taped_globals.name(callee.name))
             first = (self.tape,) if callee != call.callee else ()
-        elif isinstance(callee.type, ir.FuncType) and not isinstance(callee, ir.Op):
-            wanted[:] = callee.type.params
+        elif not isinstance(callee, ir.Op):
             callee = self.dual(callee)
-        return ir.Call(callee, (*first, *map(self.dual, call.args, wanted)))
+        return ir.Call(callee, (*first, *map(self.dual, call.args, places)))
 
     def _clause(
         self, clause: ir.Clause, subject: ir.Type, on_duals: bool, type: ir.Type | None
