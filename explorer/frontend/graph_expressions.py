@@ -240,6 +240,8 @@ class GraphExpressionReader(ExpressionReader):
 def _has_effect(node: ir.Node) -> bool:
     """Could it matter when this node runs, or whether? With no types yet, any function may."""
     match node:
+        case ir.Call(ir.Op("max" | "min"), _, {"axis": ir.Expr() as other}):  # `max(a, other)`
+            return any(map(_has_effect, ir.post_order(other)))
         case ir.Call(ir.Op(name)):
             is_check = name in ("assert_true", "match_cast")
             return is_check or ops.operator(name).effect not in (Effect.NONE, Effect.FAILS)

@@ -90,12 +90,9 @@ class StatementReader(GraphExpressionReader):
 
     def simple_statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Tuple(sources)):
-                for starred in (n for n in (*targets, *sources) if isinstance(n, ast.Starred)):
-                    self.syntax.unsupported(starred)
-                if len(targets) != len(sources):
-                    problem = f"{len(sources)} values cannot go into {len(targets)} names"
-                    self.fail(node, problem, "write one name for each value")
+            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Tuple(sources)) if (
+                len(targets) == len(sources)
+            ):  # fmt: skip
                 # In `r.value, s.value = s.value, r.value`, both are read before one is written.
                 only_names = all(isinstance(target, ast.Name) for target in targets)
                 values = self.in_order(sources) if only_names else self.evaluated(sources)

@@ -95,8 +95,8 @@ class KernelReader(ExpressionReader):
         hint = "assign its result to a variable first"
         if any(map(_is_callee, parts)):
             self.fail(node, "this call would be made twice", hint)
-        if any(isinstance(part, ast.Compare) and part.ops[1:] for part in ast.walk(node)):
-            self.fail(node, "this chain of comparisons would be computed twice", hint)
+        if len(parts) > limits.NESTING:  # chains inside chains would grow without end
+            self.fail(node, "this long expression would be computed twice", hint)
         return node
 
     def call_value(self, node: ast.Call) -> ir.Expr:

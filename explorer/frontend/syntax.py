@@ -90,6 +90,8 @@ class Syntax:
             hint = (
                 "this looks like MLIR: read it with `ex.from_stablehlo`, or `%%explore --stablehlo`"
             )
+        elif re.match(r"invalid (non-printable )?character", message):
+            hint = "pasted text may hold curly quotes, long dashes or odd spaces: type this again"
         elif "too many" in message:
             hint = "name some of the parts, or move them into a function"
         elif isinstance(error, IndentationError):

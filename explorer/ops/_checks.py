@@ -195,7 +195,7 @@ def checked_rank(name: str, shape: Shape) -> Shape:
 def check_size(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
     """At run time, refuse a result that cannot or should not be allocated."""
     if any(extent < 0 for extent in shape):
-        raise RunError(f"a tensor cannot have the shape {show_shape(shape)}: an extent is negative")
+        raise RunError(f"a tensor cannot have the shape {show_shape(shape)}: a size is negative")
     size = math.prod(map(int, shape)) * dtype.itemsize
     # NumPy also refuses an empty array whose other extents multiply past its address space.
     if size > limits.ALLOCATION_BYTES or math.prod(int(n) or 1 for n in shape) >= 2**60:

@@ -66,3 +66,8 @@ def _nested_chains(depth):
 )
 def test_odd_input_is_refused_for_its_real_cause(text, message):
     assert message in diagnose(text).message
+
+
+@pytest.mark.parametrize("value", ["x\N{NO-BREAK SPACE}+ 1", "x \N{EN DASH} 1"])
+def test_a_pasted_character_is_named_as_the_cause(value):
+    assert "pasted text" in diagnose(f"def main(x: f32): return {value}").hint

@@ -30,6 +30,7 @@ def main():
         ),
         ("count.value, y = 5, count.value", 0),
         ("(count.value, _), y = (5, 6), count.value", 0),
+        ("count.value, y = 5, max(0, next_())", 1),
         ("y = pair(b=next_(), a=next_())", 21),
         ("y = subtract(b=next_(), a=next_())", 1),
         ("y = table[next_(), next_()]", 6),

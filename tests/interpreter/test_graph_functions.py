@@ -164,6 +164,7 @@ def test_estimating_work_does_not_follow_numbers_past_i64():
     [
         "return hd(xs)",
         "return hd(xs) + 1",
+        "return map(hd, Cons(Cons(1.0, xs), Cons(xs, Nil())))",
         "return 1 + hd(map(hd, Cons(xs, Nil())))",
         "return gradient(lambda v: v * f32(length(tl(xs))))(1.0)",
     ],
@@ -175,13 +176,6 @@ def test_a_failure_in_the_prelude_shows_the_line_that_called_it(use):
         with pytest.raises(ex.RunError, match="an empty list has no") as caught:
             program([])
         assert (caught.value.span.source.name, caught.value.line) == ("", 3)
-
-
-def test_the_users_line_is_kept_through_tail_calls_into_the_prelude():
-    run = ex.interpret("def main(xs: List[List[f32]]):\n    return map(hd, xs)")
-    with pytest.raises(ex.RunError, match="an empty list has no head") as caught:
-        run([[1], []])
-    assert (caught.value.span.source.name, caught.value.line) == ("", 2)
 
 
 @pytest.mark.parametrize("value", ["arange(k)", "zeros((k,))", "reshape(ones((k * k,)), (k, k))"])
