@@ -53,4 +53,8 @@ def compile(
     """Compile to bytecode and native code. `threads` is all the usable cores by default."""
     from explorer.driver.back_end import BackEnd
 
-    return BackEnd(as_pipeline(pipeline)(as_module(program))).executable(threads)
+    pipeline, module = as_pipeline(pipeline), as_module(program)
+    # A stage remembers the next. `pipeline(module)` would hold the first, and so keep them all.
+    for step in pipeline:
+        module = step(module)
+    return BackEnd(module).executable(threads)

@@ -82,5 +82,5 @@ def test_the_size_minus_one_is_told_to_take_a_name():
 
 
 def test_a_message_shows_bare_literals_with_their_default_dtype():
-    error = refusal("def main():\n    a, b = 1, 2, 3.0\n    return a")
+    error = refusal("def main():\n    t = 1, 2, 3.0\n    a, b = t\n    return a")
     assert "tuple[i64, i64, f32] cannot be unpacked" in error.message

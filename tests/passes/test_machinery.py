@@ -214,3 +214,16 @@ def test_a_rule_may_walk_all_that_it_is_shown():
 def test_a_budget_is_a_whole_number(name, option, value):
     with pytest.raises(ex.PipelineError, match=f"`{option}` goes from 0"):
         getattr(ex.passes, name).with_options(**{option: value})(anf("def main(x: f32): return x"))
+
+
+def test_compiling_text_does_not_keep_its_early_stages():
+    seen = []
+
+    @ex.module_pass
+    def look(module):
+        seen.append(seen[0]() if seen else weakref.ref(module))
+        return module
+
+    pipeline = ex.default_pipeline().insert_before("to_anf", look).insert_after("fuse_ops", look)
+    ex.compile("def main(x: f32[n]):\n    return exp(x * 1) + 2", pipeline)
+    assert seen[1:] == [None]
