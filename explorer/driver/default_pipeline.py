@@ -30,6 +30,7 @@ LOWERING = (
 )
 LOOP = (
     "tile_loops",
+    "partition_loops",
     "parallelize",
     "vectorize",
     "unroll",
@@ -52,7 +53,7 @@ REQUIRED = {
     "make_packed_api": "the VM calls every kernel through one signature",
 }
 
-_SCHEDULING = ("tile_loops", "parallelize", "vectorize", "unroll", "prefetch_ahead")
+_SCHEDULING = LOOP[: LOOP.index("flatten_storage")]
 ORDERS = (
     Order("to_anf", (*GRAPH[1:], *LOWERING), "that pass needs A-normal form"),
     Order(
@@ -97,6 +98,7 @@ ORDERS = (
         "rewrite_kernel_calls", ("make_packed_api",), "it reads which buffers each kernel writes"
     ),
     Order("tile_loops", _SCHEDULING[1:], "it makes the loops that that pass works on"),
+    Order("partition_loops", ("vectorize",), "it reasons about scalar tests"),
     Order("parallelize", ("vectorize",), "it reasons about scalar accesses"),
     Order("vectorize", ("prefetch_ahead",), "it makes the vectors that that pass asks ahead for"),
     *(

@@ -91,6 +91,7 @@ def pipeline_for(seed):
         machine = width | {"registers": random.choice((8, 16, 32))}
         options = {
             "tile_loops": machine | {"min_work": 0, "cache_bytes": random.choice((2**10, 2**20))},
+            "partition_loops": {"min_rounds": 0},
             "parallelize": {"min_work": random.choice((0, 5000))},
             "vectorize": width,
             "unroll": machine,

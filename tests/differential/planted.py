@@ -77,8 +77,8 @@ BUGS = (
         "partial sums: each part of a float sum starts from one",
         NETWORKS,
         "schedule/partial_sums.py",
-        '{"add": -0.0,',
-        '{"add": 1.0,',
+        "ir.const(-0.0, dtype)",
+        "ir.const(1.0, dtype)",
     ),
     Bug(
         "LLVM: `//` rounds towards zero",
@@ -91,7 +91,7 @@ BUGS = (
         "LLVM: `maximum` loses a NaN in its first operand",
         NETWORKS,
         "backend/llvm/arithmetic.py",
-        'return b.select(b.compare("uno", x, x), x, chosen)',
+        'return b.select(b.compare("uno", x, x), nan, chosen)',
         "return chosen",
     ),
     Bug(

@@ -1,0 +1,58 @@
+from explorer import ir
+from explorer.analysis.dependence import Scope
+from explorer.errors import ScheduleError
+from explorer.passes.base import function_pass
+from explorer.passes.loop._costs import may_decide, require_option, rounds
+from explorer.passes.remarks import remark
+from explorer.schedule.nests import has_vectors, loops_in, map_bodies, map_loops
+from explorer.schedule.partition import cuts_in_order, partition, turns
+
+MIN_ROUNDS = 64  # in a shorter loop, the ends of the parts cost more than the tests did
+_MAX_CUTS = 7  # each makes one more copy of the body
+
+
+@function_pass(on=ir.Kernel, level="loop")
+def partition_loops(kernel: ir.Kernel, *, min_rounds: int = MIN_ROUNDS) -> ir.Kernel:
+    """Cut a loop where a test of its variable changes its answer, so that no part needs the test.
+
+    Before:
+        @kernel
+        def join(A: f32[m], B: f32[n], C: f32[m + n]):
+            for j in range(m + n):
+                C[j] = A[j] if j < m else B[j - m]
+
+    After:
+        @kernel
+        def join(A: f32[m], B: f32[n], C: f32[m + n]):
+            for j in range(m):
+                C[j] = A[j]
+            for j_1 in range(m, m + n):
+                C[j_1] = B[j_1 - m]
+
+    `pad` and `concatenate` leave such tests, and as vectors they would become masks on every
+    load. It is safe because the rounds keep their order, and each cut is proved to lie within
+    the loop's range.
+    """
+    require_option("min_rounds", min_rounds, range(2**62))
+    has_tests = any(isinstance(node, ir.Select | ir.Branch) for node in ir.post_order(kernel))
+    if not has_tests or not may_decide(kernel) or has_vectors(kernel):
+        return kernel
+
+    def cut(loop: ir.For, scope: Scope) -> ir.Body | None:
+        if loops_in(loop.body) or rounds(loop, scope) < min_rounds or scope.extent(loop) is None:
+            return None
+        name, cuts = loop.var.name, cuts_in_order(turns(loop, scope), scope)
+        if not cuts:
+            return None
+        try:
+            if len(cuts) > _MAX_CUTS:
+                raise ScheduleError(f"loop `{name}` would need more than {_MAX_CUTS} cuts")
+            parts = partition(loop, scope)
+        except ScheduleError as refusal:
+            remark("partition", refusal.message, loop, applied=False)
+            return None
+        places = " and ".join(f"`{place}`" for place in cuts)
+        remark("partition", f"loop `{name}` is cut at {places}, where its tests turn", loop)
+        return parts
+
+    return map_bodies(kernel, Scope.of(kernel), lambda body, scope: map_loops(body, scope, cut))

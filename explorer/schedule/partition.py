@@ -1,0 +1,117 @@
+"""Partitioning, or index-set splitting: a loop is cut where a test of its variable changes.
+
+    for j in range(m + n):                            for j in range(m):
+        C[j] = A[j] if j < m else B[j - m]     ->         C[j] = A[j]
+                                                      for j in range(m, m + n):
+                                                          C[j] = B[j - m]
+
+The rounds keep their order, and in each part the test has one answer.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from explorer import ir
+from explorer.analysis.dependence import Scope
+from explorer.ir import Dim, dims
+from explorer.schedule.nests import (
+    bounds_of,
+    counted,
+    declared_in,
+    has_effects,
+    mentions,
+    require_no_jump,
+)
+
+
+class Turn(NamedTuple):
+    """A comparison gives `before` up to the round `at`, and the opposite from there on."""
+
+    at: Dim
+    before: bool
+
+
+def turns(loop: ir.For, scope: Scope) -> dict[ir.Node, Turn]:
+    """The comparisons of the loop's own variable with a place that is proved to be in its range.
+
+    With that proof, and nothing added to the variable, no arithmetic can have wrapped around.
+    """
+    start, stop = bounds_of(loop, scope)
+    position, inner = dims.of(loop.var), declared_in(loop)
+    found = {}
+    for node in ir.post_order(loop.body):
+        if not isinstance(node, ir.Call) or not any(arg is loop.var for arg in node.args):
+            continue
+        match scope.during((loop,)).consequences(node, True):
+            case [fact] if not mentions(position - fact, inner):
+                turn = Turn(position - fact, False)
+            case [fact] if not mentions(position + fact, inner):
+                turn = Turn(position + fact + 1, True)
+            case _:
+                continue
+        if scope.proves(turn.at - start) and scope.proves(stop - turn.at):
+            found[node] = turn
+    return found
+
+
+def cuts_in_order(found: dict[ir.Node, Turn], scope: Scope) -> list[Dim]:
+    """The places of the turns, rising. One that cannot be ranked among the others is left out."""
+    cuts: list[Dim] = []
+    for place in dict.fromkeys(turn.at for turn in found.values()):
+        below = sum(scope.proves(place - cut) for cut in cuts)
+        lower, higher = cuts[:below], cuts[below:]
+        if all(scope.proves(place - c) for c in lower) and all(
+            scope.proves(c - place) for c in higher
+        ):
+            cuts.insert(below, place)
+    return cuts
+
+
+def partition(loop: ir.For, scope: Scope) -> ir.Body:
+    """One loop for each stretch between two turns."""
+    require_no_jump(loop, f"partition `{loop.var.name}`", allow_continue=True)
+    found = turns(loop, scope)
+    cuts = cuts_in_order(found, scope)
+    start, stop = bounds_of(loop, scope)
+    parts = []
+    for passed, (first, end) in enumerate(pairwise([start, *cuts, stop])):
+        answers = {
+            test: turn.before != (turn.at in cuts[:passed])
+            for test, turn in found.items()
+            if turn.at in cuts
+        }
+        if first != end:
+            body = _decided(loop.body, answers)
+            parts.append(ir.clone(counted(loop.var, end, body, loop.spans, loop.kind, first)))
+    return tuple(parts)
+
+
+def _decided(body: ir.Body, answers: dict[ir.Node, bool]) -> ir.Body:
+    """The body with these answers filled in, and without the choices that they settle."""
+
+    def visit(node: Any) -> Any:
+        if node in answers:
+            return ir.const(answers[node])
+        node = ir.map_children(node, visit)
+        match node:
+            case ir.Select(ir.Constant(holds), then, otherwise):
+                return then if holds else otherwise
+            case ir.Branch(ir.Constant(holds), then, otherwise):
+                taken = then if holds else otherwise
+                if not any(isinstance(s, ir.Break | ir.Continue | ir.Return) for s in taken):
+                    return taken
+            case ir.Call(ir.Op("bitwise_and"), (a, b), type=ir.BOOL):
+                for known, other in ((a, b), (b, a)):
+                    if isinstance(known, ir.Constant) and (known.value or _is_harmless(other)):
+                        return other if known.value else known
+        return node
+
+    return ir.map_sequence(body, visit)
+
+
+def _is_harmless(condition: ir.Expr) -> bool:
+    """May it be dropped, since it can neither fail nor have an effect?"""
+    return not has_effects(condition) and not any(
+        isinstance(node, ir.Load) or ir.op_name(node) == "checked"
+        for node in ir.post_order(condition)
+    )
