@@ -1,6 +1,7 @@
 """An exercise is a function that tries an answer, and raises `NotYet` at the first thing amiss."""
 
 import pkgutil
+import sysconfig
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,10 @@ from explorer.limits import stoppable
 from explorer.views.rendering import error_html, render, standalone
 
 SECONDS = 30  # for one check, so that an endless loop in a student's program comes to an end
-_PACKAGE = Path(__file__).parent.parent
+_LIBRARIES = (
+    Path(__file__).parent.parent,
+    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
+)
 
 Judge = Callable[[Any], str]
 _JUDGES: dict[str, Judge] = {}
@@ -99,8 +103,12 @@ def _judge_of(name: str) -> Judge:
     return _JUDGES[name]
 
 
+def _is_library(file: str) -> bool:
+    return file.startswith("<frozen") or any(map(Path(file).is_relative_to, _LIBRARIES))
+
+
 def _place(error: Exception) -> str:
     """The last of the student's own lines on the way to an exception."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    theirs = [frame for frame in frames if not _is_library(frame.filename)]
     return f"in {theirs[-1].name}, line {theirs[-1].lineno}: {theirs[-1].line}" if theirs else ""

@@ -1,6 +1,6 @@
 """What many exercises ask: does this program compute that, and is this pass right?"""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from textwrap import dedent, indent
 from typing import Any
 
@@ -86,3 +86,11 @@ def preserves_meaning(step: Pass, programs: Iterable[str], hint: str = "") -> in
         message = f"Your pass breaks a program: {report.fault.problem}."
         raise NotYet(message, hint, str(report.fault))
     return report.runs
+
+
+def avoids(step: Pass, traps: Mapping[str, Sequence[str]]) -> int:
+    """Like `preserves_meaning`. Under each hint are parameters, and then results that tempt."""
+    return sum(
+        preserves_meaning(step, [one_liner(params, each) for each in results], hint)
+        for hint, (params, *results) in traps.items()
+    )

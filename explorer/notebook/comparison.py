@@ -7,7 +7,7 @@ import ipywidgets as widgets
 
 from explorer.driver.engines import Run, observe
 from explorer.driver.tracing import Trace
-from explorer.errors import ArgumentError, ExplorerError
+from explorer.errors import ArgumentError
 from explorer.limits import poll
 from explorer.notebook import inputs
 from explorer.notebook.frame import Frame
@@ -38,6 +38,7 @@ class Comparison(Frame):
     """`traces` are the two traces. It opens at the first `step` after which they differ."""
 
     def __init__(self, a: Trace, b: Trace, args: Sequence[Any], names: tuple[str, str]) -> None:
+        inputs.by_name(a[0].module, args)  # it raises if there are too few or too many
         self.traces = a, b
         self._names = names
         self._pages = ComparedPages(a.steps, b.steps, a.source, names)
@@ -45,7 +46,7 @@ class Comparison(Frame):
         super().__init__(Jobs())
         self.children = [self._viewer, self._stepper, self._costs]
         rows = [self._pages.row(step) for step in self._pages.steps.values()]
-        differing = [row["name"] for row in rows if row.get("added") or row.get("removed")]
+        differing = [row["name"] for row in rows if _differs(row)]
         self._verdict = (
             f"They first differ after {differing[0]}." if differing else "Their IR is the same."
         )
@@ -59,7 +60,7 @@ class Comparison(Frame):
         }
         self._viewer.progress = {"busy": "Running both"}
         self.step = (differing or [rows[0]["name"]])[0]
-        self._jobs.start(lambda: self._measure(args))
+        self._jobs.start(lambda: self._work(args))
 
     def wait(self) -> None:
         """Wait until both programs have run."""
@@ -69,22 +70,23 @@ class Comparison(Frame):
         return self._pages.answer(what, **details)
 
     def _measure(self, args: Sequence[Any]) -> None:
-        facts = {}
         try:
             module = self.traces[0][0].module
             args = args or inputs.make_inputs(module, {}, {}, {})
-            given = dict(
-                zip((param.name for param in inputs.parameters(module)), args, strict=False)
-            )
+            given = inputs.by_name(module, args)
             runs = [_best_run(each, args) for each in self.traces]
             difference = largest_difference(*(outputs(run, given) for run in runs))
-            self._costs.value = render(
-                "costs", sides=zip(self._names, runs, strict=True), runs=runs, difference=difference
-            )
-            facts = {name: self._pages.facts(step) for name, step in self._pages.steps.items()}
-        except ExplorerError as error:
+            sides = zip(self._names, runs, strict=True)
+            self._costs.value = render("costs", sides=sides, difference=difference)
+        except Exception as error:  # a user's pass may have raised anything
             poll()
             self._costs.value = render("costs", error=error_html(error))
+
+    def _work(self, args: Sequence[Any]) -> None:
+        facts = {}
+        try:
+            self._measure(args)
+            facts = {name: self._pages.facts(step) for name, step in self._pages.steps.items()}
         finally:
             self._viewer.progress = {"verdict": self._verdict, "facts": facts}
 
@@ -94,6 +96,10 @@ class Comparison(Frame):
         ]
         title = f"Each stage, from {self._names[0]} (−) to {self._names[1]} (+). {self._verdict}"
         return steps_html(steps, title), self._verdict
+
+
+def _differs(row: Json) -> bool:
+    return any(row.get(fact) for fact in ("added", "removed", "failed"))
 
 
 def _text(trace: Trace) -> str | None:

@@ -2,15 +2,17 @@
 
 import itertools
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from explorer import ir
 from explorer.driver.engines import Run, engine_for, observe
 from explorer.driver.tracing import Trace
-from explorer.notebook.inputs import parameters, sizes_in
+from explorer.errors import ArgumentError
+from explorer.notebook.inputs import by_name, sizes_in
 from explorer.passes.pipeline import Pipeline
 from explorer.views.code import Json
 from explorer.views.machine import moment
@@ -27,6 +29,7 @@ class Inputs:
     """Arguments with an identity, so that what was worked out for them can be kept."""
 
     args: tuple[Any, ...]
+    version: int = field(default_factory=lambda: next(_versions))
 
 
 class Compilation:
@@ -57,14 +60,15 @@ class Compilation:
             return observe(engine_for(step.after, inputs.args), inputs.args, deadline=deadline)
         return self.trace[name.partition("/")[0]].observe(*inputs.args, deadline=deadline)
 
-    def answer(self, what: str, inputs: Inputs | None, **details: Any) -> Json:
-        if what == "vm" and inputs is not None:
+    def answer(self, what: str, inputs: Callable[[], Inputs], **details: Any) -> Json:
+        """Only the VM and the memory chart depend on the inputs, so only they make them."""
+        if what == "vm":
             program = self.trace["allocate_registers"].artifact
-            return moment(self._record(inputs), program, details["position"], self.trace.source)
-        if what == "memory" and inputs is not None:
+            return moment(self._record(inputs()), program, details["position"], self.trace.source)
+        if what == "memory":
             module = self.trace[0].module
-            names = (param.name for param in parameters(module))
-            details["sizes"] = sizes_in(module, dict(zip(names, inputs.args, strict=True)))
+            with suppress(ArgumentError):  # without inputs, sizes stay symbolic
+                details["sizes"] = sizes_in(module, by_name(module, inputs().args))
         return self.pages.answer(what, **details)
 
     def _record(self, inputs: Inputs) -> Any:

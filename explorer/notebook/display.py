@@ -4,7 +4,6 @@ Classes are named, not imported: this runs on every `import explorer` in a noteb
 """
 
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 # Each class, with the function of `notebook.forms` that shows it.
@@ -26,7 +25,10 @@ _SHOWN_AS_STR = ("explorer.ir.listing.Listing", "explorer.errors.ExplorerError")
 
 
 def _html(form: str, value: Any) -> str:
-    return str(getattr(import_module("explorer.notebook.forms"), form)(value))
+    from explorer.notebook import forms
+    from explorer.views.rendering import standalone
+
+    return standalone(getattr(forms, form)(value))
 
 
 def _text(value: Any, printer: Any, cycle: bool) -> None:

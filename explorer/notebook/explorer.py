@@ -14,9 +14,10 @@ from explorer import ir
 from explorer.driver.compilation import Program, as_module, as_pipeline
 from explorer.driver.engines import Run
 from explorer.driver.tracing import Trace, trace
-from explorer.errors import ArgumentError, ExplorerError
+from explorer.errors import ExplorerError
 from explorer.frontend.parser import parse
 from explorer.frontend.stablehlo import from_stablehlo
+from explorer.frontend.syntax import make_source
 from explorer.notebook import inputs
 from explorer.notebook.compilation import Compilation, Inputs
 from explorer.notebook.frame import Frame
@@ -26,7 +27,7 @@ from explorer.notebook.workbench import Round, Setup, Workbench
 from explorer.passes.pipeline import FIXED_STEPS, Pipeline
 from explorer.schedule import Schedule
 from explorer.views.code import Json
-from explorer.views.rendering import plural, prose, render
+from explorer.views.rendering import prose, render
 from explorer.views.static_forms import steps_html
 from explorer.views.steps import schedule_steps
 
@@ -66,7 +67,7 @@ class Explorer(Frame):
         module = as_module(program.module if isinstance(program, Schedule) else program)
         self._setup = Setup(module, as_pipeline(pipeline))
         self._first_order = self._setup.order
-        self._given = _by_name(module, args)
+        self._given = inputs.by_name(module, args)
         self._on_edit = on_edit
         self._typed: dict[str, str] | None = None
         self._inputs_seen: Inputs | None = None
@@ -126,7 +127,8 @@ class Explorer(Frame):
 
     @traitlets.validate("disabled")
     def _known_passes(self, proposal: Any) -> tuple[str, ...]:
-        names = (proposal.value,) if isinstance(proposal.value, str) else tuple(proposal.value)
+        value = proposal.value
+        names = (value,) if isinstance(value, str) else tuple(value or ())
         self._setup.order.without(*names)  # it raises, with the reason
         return names
 
@@ -201,8 +203,7 @@ class Explorer(Frame):
         if compilation is None or (step and step not in compilation.pages.steps):
             assert self._bench.round is not None
             compilation = self._bench.round.compiled.result()
-        given = self._inputs() if what == "vm" else self._inputs_seen
-        return compilation.answer(what, given, **details)
+        return compilation.answer(what, self._inputs, **details)
 
     def _inner_names(self) -> list[str]:
         inner = self._round().compiled.result().pages.inner("optimize_llvm")
@@ -256,7 +257,8 @@ class Explorer(Frame):
         return rows + [row(name, "back end") for name in FIXED_STEPS[1:] if not ended_early]
 
     def show_progress(self, progress: Json) -> None:
-        self._viewer.progress = progress
+        seen = self._inputs_seen  # the viewer redraws what depends on them when they change
+        self._viewer.progress = progress | {"inputs": seen and seen.version}
         if self._saved_form_is_short and not progress["busy"] and not self._bench.is_stale:
             update_display(self._saved_bundle(), raw=True, display_id=self._viewer.saved_form)
 
@@ -264,7 +266,7 @@ class Explorer(Frame):
         if used is not None and used is not self._inputs_seen:
             self._inputs_seen = used
             self._panel.show_inputs(self.module, used.args)
-        self._panel.show(stage, outcome, _by_name(self.module, used.args) if used else {})
+        self._panel.show(stage, outcome, inputs.by_name(self.module, used.args if used else ()))
 
     def _static_form(self) -> tuple[Any, str]:
         round = self._round()
@@ -286,20 +288,9 @@ def _namespace() -> Mapping[str, Any]:
     return shell.user_ns if shell else {}
 
 
-def _by_name(module: ir.Module, args: Sequence[Any]) -> dict[str, Any]:
-    names = [param.name for param in inputs.parameters(module)]
-    if args and len(args) != len(names):
-        raise ArgumentError(
-            f"`{module.entry}` takes {plural(len(names), 'input')} ({', '.join(names)}),"
-            f" but got {len(args)}",
-            hint="give all of them, or none to have seeded ones made",
-        )
-    return dict(zip(names, args, strict=False))
-
-
 def _mistake(error: ExplorerError, text: str) -> Json:
     """Where in the editor an error is, and what to say there."""
-    span = error.span if error.span and error.span.source.text == text else None
+    span = error.span if error.span and error.span.source.text == make_source(text).text else None
     width = span.end_column - span.column if span and span.end_line == span.line else 1
     return {
         "line": span.line if span else 1,

@@ -1,6 +1,6 @@
 """The HTML form of each thing that a cell can end with. `display.py` registers them."""
 
-from typing import Any
+from markupsafe import Markup
 
 from explorer import ir
 from explorer.driver.checking import Report
@@ -10,55 +10,53 @@ from explorer.passes.base import Pass
 from explorer.passes.pipeline import Pipeline
 from explorer.schedule import Schedule
 from explorer.views import static_forms
-from explorer.views.rendering import docstring_html, error_html, render, standalone
+from explorer.views.rendering import docstring_html, error_html, render
 from explorer.views.steps import schedule_steps
 from explorer.views.verdicts import failure_html
 
 
-def listing(value: ir.Listing) -> str:
+def listing(value: ir.Listing) -> Markup:
     return static_forms.listing_html(value)
 
 
-def node(value: ir.Node) -> str:
+def node(value: ir.Node) -> Markup:
     return listing(printer.listing(value))
 
 
-def error(value: Exception) -> str:
-    return standalone(error_html(value))
+def error(value: Exception) -> Markup:
+    return error_html(value)
 
 
-def one_pass(value: Pass) -> str:
-    return standalone(render("pass", name=value.name, doc=docstring_html(value.doc)))
+def one_pass(value: Pass) -> Markup:
+    return render("pass", name=value.name, doc=docstring_html(value.doc))
 
 
-def pipeline(value: Pipeline) -> str:
-    return standalone(render("pipeline", pipeline=value))
+def pipeline(value: Pipeline) -> Markup:
+    return render("pipeline", pipeline=value)
 
 
-def step(value: Step) -> str:
+def step(value: Step) -> Markup:
     return static_forms.step_html(value)
 
 
-def trace(value: Trace) -> str:
-    return standalone(static_forms.steps_html(value.steps))
+def trace(value: Trace) -> Markup:
+    return static_forms.steps_html(value.steps)
 
 
-def schedule(value: Schedule) -> str:
+def schedule(value: Schedule) -> Markup:
     if not value.steps:
         return node(value.kernel)
-    return standalone(static_forms.steps_html(schedule_steps(value)))
+    return static_forms.steps_html(schedule_steps(value))
 
 
-def report(value: Report) -> str:
-    failure: Any = value.failure
+def report(value: Report) -> Markup:
+    failure = value.failure
     program = value.counterexample if type(value) is not Report else None  # from `check_pass`
-    return standalone(
-        render(
-            "report",
-            ok=value.ok,
-            headline=repr(value).partition("\n")[0],
-            failure=failure and failure_html(failure, headline=False),
-            program=program and static_forms.code_html(printer.listing(program)),
-            stages=value.stages,
-        )
+    return render(
+        "report",
+        ok=value.ok,
+        headline=repr(value).partition("\n")[0],
+        failure=failure and failure_html(failure, headline=False),
+        program=program and static_forms.listing_html(printer.listing(program)),
+        stages=value.stages,
     )

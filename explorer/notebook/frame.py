@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import traitlets
 from IPython.display import display
 
 from explorer.errors import ArgumentError, did_you_mean
+from explorer.notebook.composite import Composite
 from explorer.notebook.jobs import Jobs
 from explorer.views.code import Json
 from explorer.views.rendering import (
@@ -39,7 +40,7 @@ class Viewer(anywidget.AnyWidget):
     saved_form = traitlets.Unicode().tag(sync=True)  # the class of the output that it stands in for
 
 
-class Frame(widgets.VBox):
+class Frame(Composite):
     """`step` is the name of the step in view. Set it, or observe it."""
 
     step = traitlets.Unicode()
@@ -169,20 +170,6 @@ class Frame(widgets.VBox):
 
     def close(self) -> None:
         """Stop all work, and close every widget that is part of this one."""
-        if self.comm is None:
-            return
-        self._jobs.cancel()
-        self._play.playing = False  # or its timer would tick on in the browser
-        parts = list(parts_of(self))
+        if self.comm is not None:
+            self._jobs.cancel()
         super().close()
-        for part in parts[1:]:
-            part.close()
-
-
-def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
-    """A widget, then its layout, its style and its children, and theirs."""
-    yield widget
-    owned = (getattr(widget, name, None) for name in ("layout", "style"))
-    for part in (*owned, *getattr(widget, "children", ())):
-        if isinstance(part, widgets.Widget):
-            yield from parts_of(part)

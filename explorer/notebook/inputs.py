@@ -16,6 +16,7 @@ from explorer.errors import ArgumentError, did_you_mean
 from explorer.ir.types import readable_dims
 from explorer.runtime.buffers import describe
 from explorer.runtime.values import show
+from explorer.views.rendering import plural
 
 HELP = "A Python literal, one number for every element, `random`, or a variable of the notebook"
 
@@ -27,6 +28,18 @@ def parameters(module: ir.Module) -> tuple[ir.Var, ...]:
     entry = module[module.entry]
     params = entry.interface.params if isinstance(entry, ir.Kernel) else entry.params
     return tuple(p for p in params if (p.name, p.type) != ("device_api_context", ir.HANDLE))
+
+
+def by_name(module: ir.Module, args: Sequence[Any]) -> dict[str, Any]:
+    """The entry's arguments, which are all there or all left out, under their parameters' names."""
+    names = [param.name for param in parameters(module)]
+    if args and len(args) != len(names):
+        raise ArgumentError(
+            f"`{module.entry}` takes {plural(len(names), 'input')} ({', '.join(names)}),"
+            f" but got {len(args)}",
+            hint="give all of them, or none to have seeded ones made",
+        )
+    return dict(zip(names, args, strict=False))
 
 
 def dimensions(module: ir.Module) -> list[str]:
@@ -44,8 +57,7 @@ def sizes_in(module: ir.Module, values: Mapping[str, Any]) -> dict[str, int]:
         if param in used and isinstance(value, int | np.integer):
             sizes[param.name] = int(value)
         for dim, path, axis in readable_dims(param.type):
-            # An argument of the wrong form settles nothing. The call will say what is wrong with
-            # it.
+            # An argument of the wrong form settles nothing. The call will say what is wrong.
             with suppress(LookupError, TypeError, ValueError):
                 if (var := ir.dims.as_var(dim)) is not None:
                     sizes.setdefault(var.name, np.shape(_field(value, param.type, path))[axis])

@@ -9,7 +9,7 @@ from explorer import ir
 from explorer.driver.engines import Run
 from explorer.limits import Stopped
 from explorer.notebook import inputs
-from explorer.notebook.frame import parts_of
+from explorer.notebook.composite import parts_of
 from explorer.runtime.values import equal
 from explorer.views.rendering import error_html, render
 from explorer.views.values import largest_difference, value_html
@@ -69,7 +69,7 @@ class RunPanel(widgets.VBox):
         return box
 
     def show_inputs(self, module: ir.Module, args: tuple[Any, ...]) -> None:
-        values = dict(zip((param.name for param in inputs.parameters(module)), args, strict=True))
+        values = inputs.by_name(module, args)
         for name, value in (values | inputs.sizes_in(module, values)).items():
             if name in self._boxes:
                 self._boxes[name].placeholder = inputs.brief(value)

@@ -9,8 +9,10 @@ import ipywidgets as widgets
 import traitlets
 
 from explorer.analysis import flow
+from explorer.notebook.composite import Composite
 from explorer.views.drawing import to_svg
 from explorer.views.flow import draw_solution
+from explorer.views.rendering import render, standalone
 
 
 def narrate(solution: flow.Solution[Any], count: int) -> str:
@@ -30,14 +32,13 @@ def narrate(solution: flow.Solution[Any], count: int) -> str:
     return f"{told} Worklist: {', '.join(state.worklist)}."
 
 
-class SolverWidget(widgets.VBox):
+class SolverWidget(Composite):
     """`iteration` is how many iterations are shown as done, and `solution` has them all."""
 
     iteration = traitlets.Int(0)
 
     def __init__(self, solution: flow.Solution[Any]) -> None:
         self.solution = solution
-        self._parts: list[widgets.Widget] = []
         picture = self._picture(0)  # first, since a graph may be too large to draw
         last = len(solution.iterations)
         self.slider = widgets.IntSlider(max=last, description="Iteration")
@@ -49,7 +50,6 @@ class SolverWidget(widgets.VBox):
         )
         self.caption, self.picture = widgets.HTML(), widgets.HTML(picture)
         super().__init__([controls, self.caption, self.picture])
-        self._parts = [*controls.children, *self.children]
         self.back.on_click(lambda _: setattr(self, "iteration", self.iteration - 1))
         self.forward.on_click(lambda _: setattr(self, "iteration", self.iteration + 1))
         traitlets.link((self, "iteration"), (self.slider, "value"))
@@ -71,18 +71,9 @@ class SolverWidget(widgets.VBox):
 
     def _picture(self, iteration: int | None) -> str:
         svg = to_svg(draw_solution(self.solution, iteration))
-        return f'<div style="overflow: auto">{svg}</div>'
+        return standalone(render("solver", svg=svg), "drawing")
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With no kernel, a saved notebook shows the fixed point."""
+        """A reader of saved notebooks that knows no widgets shows the fixed point."""
         static = {"text/html": self._picture(None), "text/plain": repr(self.solution)}
         return {**(super()._repr_mimebundle_(**options) or {}), **static}
-
-    def close(self) -> None:
-        for widget in (*self._parts, self) if self._parts else ():
-            for name in ("layout", "style"):
-                if widget.has_trait(name):
-                    getattr(widget, name).close()
-        while self._parts:
-            self._parts.pop().close()
-        super().close()

@@ -13,8 +13,7 @@ from explorer import ir
 from explorer.driver.checking import check_steps
 from explorer.driver.engines import Run
 from explorer.driver.tracing import Trace, trace
-from explorer.errors import ExplorerError
-from explorer.limits import Stop, Stopped, poll
+from explorer.limits import Stop, Stopped
 from explorer.notebook.compilation import Compilation, Inputs
 from explorer.notebook.jobs import Jobs
 from explorer.passes.pipeline import Pipeline
@@ -196,11 +195,7 @@ class Workbench:
         for step in compilation.trace:
             if step.level == "back end" and step.name not in compilation.facts:
                 self.jobs.wait_for_quiet()
-                try:
-                    compilation.facts[step.name] = compilation.pages.facts(step)
-                except ExplorerError:
-                    poll()
-                    compilation.facts[step.name] = {"failed": True}
+                compilation.facts[step.name] = compilation.pages.facts(step)
         if isinstance(inputs, Exception):
             raise inputs
         if known is None or known[0] is not inputs:

@@ -60,18 +60,29 @@ class _Pair:
 def _pairs(a: Sequence[StepLike], b: Sequence[StepLike], names: Sequence[str]) -> Iterator[_Pair]:
     first, second = a[0], b[0]
     seen = set()
+    # A step that ends a trace comes before those that only the other trace goes on to.
+    both = ((x, y) for y, x in _side_by_side(b, a)) if b[-1].error else _side_by_side(a, b)
+    for left, right in both:
+        first, second = left or first, right or second
+        ran = first if right is None or first.error else second
+        side = names[1] if left is None else names[0] if right is None else ""
+        name = f"{ran.name} ({side})" if ran.name in seen else ran.name
+        seen.add(name)
+        yield _Pair(name, ran, first, second, side and f"only {side}")
+        if ran.error:
+            return
+
+
+def _side_by_side(
+    a: Sequence[StepLike], b: Sequence[StepLike]
+) -> Iterator[tuple[StepLike | None, StepLike | None]]:
+    """Steps of the same name go together. Of the rest, those of `a` come first."""
     for i, j in align([step.name for step in a], [step.name for step in b]):
-        alike = i is not None and j is not None and a[i].name != b[j].name
-        for left, right in [(i, None), (None, j)] if alike else [(i, j)]:
-            first, second = (
-                first if left is None else a[left],
-                second if right is None else b[right],
-            )
-            ran = first if right is None or (left is not None and first.error) else second
-            side = names[1] if left is None else names[0] if right is None else ""
-            name = f"{ran.name} ({side})" if ran.name in seen else ran.name
-            seen.add(name)
-            yield _Pair(name, ran, first, second, side and f"only {side}")
+        left, right = None if i is None else a[i], None if j is None else b[j]
+        if left and right and left.name != right.name:
+            yield from ((left, None), (None, right))
+        else:
+            yield left, right
 
 
 class ComparedPages(Pages):
@@ -91,7 +102,7 @@ class ComparedPages(Pages):
 
     def page(self, step: str, function: str | None = None, target: str | None = None) -> Json:
         page = super().page(step, function)
-        note = "" if page["code"]["isDiff"] else "The two are the same here."
+        note = "" if page["code"]["isDiff"] or page["error"] else "The two are the same here."
         return page | {"note": note, "sides": self.names, "targets": [], "doc": ""}
 
     def tabs(self, step: StepLike) -> list[str]:

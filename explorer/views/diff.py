@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from explorer.ir import Line, Listing
 from explorer.limits import poll
@@ -94,10 +94,11 @@ class Diff:
     def __repr__(self) -> str:
         return str(self).rstrip("\n") or "(no change)"
 
-    def _repr_html_(self) -> Any:
+    def _repr_html_(self) -> str:
+        from explorer.views.rendering import standalone
         from explorer.views.static_forms import diff_html
 
-        return diff_html(self)
+        return standalone(diff_html(self))
 
 
 def folds(rows: Sequence[Row]) -> Iterator[tuple[bool, Sequence[Row]]]:

@@ -1,12 +1,16 @@
 """What all drawn graphs share: their look, the escaping of labels, and DOT to SVG."""
 
+import os
 import re
 import threading
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from html import escape
 from typing import Any
 
 import graphviz
+
+GREY = "#6e7781"
 
 # A mark is told by its sign and its outline, as well as by its colour.
 SIGNS = {"added": "+ ", "changed": "~ ", "removed": "− ", "same": ""}
@@ -48,26 +52,32 @@ def new_drawing(**attributes: str) -> Drawing:
             "shape": "box",
             "style": "rounded,filled",
             "fillcolor": "white",
-            "color": "#6e7781",
+            "color": GREY,
             "height": "0.3",
             "width": "0.4",
             "margin": "0.14,0.05",
         },
-        edge_attr={**font, "fontsize": "10", "color": "#6e7781", "arrowsize": "0.6"},
+        edge_attr={**font, "fontsize": "10", "color": GREY, "arrowsize": "0.6"},
     )
 
 
-def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
+def abridge(lines: Sequence[str], most: int) -> list[str]:
+    """At most this many lines: the first few, a count of those left out, and the last few."""
+    if len(lines) <= most:
+        return list(lines)
+    first, last = most // 2, (most - 1) // 2
+    return [*lines[:first], f"… {len(lines) - first - last:,} more", *lines[len(lines) - last :]]
+
+
+def escaped(text: str) -> str:
+    """Graphviz reads entities in a label, and copies control characters into its XML."""
+    return escape("".join(c if c.isprintable() else " " for c in text), quote=False)
 
 
 def label(*lines: str, left: bool = False) -> str:
     """A DOT label that shows exactly these lines, whatever characters they hold."""
-    printable = ("".join(c if c.isprintable() else " " for c in line) for line in lines)
-    escaped = [escape(line, quote=False).replace("\\", "\\\\") for line in printable]
-    return graphviz.nohtml(
-        "".join(line + "\\l" for line in escaped) if left else "\\n".join(escaped)
-    )
+    texts = [escaped(line).replace("\\", "\\\\") for line in lines]
+    return graphviz.nohtml("".join(text + "\\l" for text in texts) if left else "\\n".join(texts))
 
 
 def to_svg(graph: graphviz.Digraph | graphviz.Graph) -> str:
@@ -75,11 +85,33 @@ def to_svg(graph: graphviz.Digraph | graphviz.Graph) -> str:
     return _draw(graph.source, graph.engine)
 
 
+@cache
+def _load_fonts() -> None:
+    """The Fontconfig in pygraphviz's wheel warns, once, of settings that are newer than itself.
+
+    It writes straight to file descriptor 2, which a notebook shows as if it were an error.
+    """
+    import pygraphviz
+
+    try:
+        standard_error = os.dup(2)
+    except OSError:  # there is none
+        return
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        pygraphviz.AGraph(string="graph { a }").layout("dot")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+
+
 @lru_cache(maxsize=128)
 def _draw(dot: str, engine: str) -> str:
     import pygraphviz
 
     with _graphviz_lock:
+        _load_fonts()
         svg = pygraphviz.AGraph(string=dot).draw(format="svg", prog=engine).decode()
     # Titles would show internal names as tooltips, and ids would clash between drawings.
     svg = re.sub(r"<title>.*?</title>\n?|<!--.*?-->\n?", "", svg[svg.index("<svg") :], flags=re.S)

@@ -16,7 +16,7 @@ from explorer.views.code import Json
 from explorer.views.pages import Pages
 from explorer.views.rendering import STATIC, VIEWER_STYLES, error_html, render, script, stylesheet
 from explorer.views.static_forms import steps_html
-from explorer.views.steps import StepLike
+from explorer.views.steps import StepLike, attempted
 from explorer.views.verdicts import verdicts
 
 MOST_DRAWINGS = 24  # of one step's functions, besides the one that it opens at
@@ -33,7 +33,7 @@ class TraceLike(Protocol):
 
 def page(trace: TraceLike) -> str:
     """The whole HTML file. Its ticks and crosses come from a check on seeded inputs."""
-    steps = list(trace)
+    steps = [attempted(step) for step in trace]
     pages = Pages(steps, trace.source)
     answers = _Answers(pages)
     answers.add("glossary")
@@ -88,17 +88,23 @@ class _Answers:
             raise
         except ExplorerError as error:
             answer = {"problem": error_html(error)}
-        function = details.get("function")
-        key = f"{what} {details.get('step', '')} {'null' if function is None else function}"
-        self.index[key] = self.texts.setdefault(json.dumps(answer), len(self.texts))
+        position = self.texts.setdefault(json.dumps(answer), len(self.texts))
+        self.index[_key(what, **details)] = position
         return answer
+
+
+def _key(what: str, step: str = "", function: str | None = None) -> str:
+    """A question, as `page.js` spells it."""
+    return f"{what} {step} {'null' if function is None else function}"
 
 
 def _add_step(answers: _Answers, step: StepLike) -> None:
     first = answers.add("step", step=step.name)
     functions = first.get("functions", [])
-    for name in [each["name"] for each in functions] + [""] * first.get("offersAll", False):
-        answers.add("step", step=step.name, function=name)
+    for each in functions:
+        answers.add("step", step=step.name, function=each["name"])
+    if first.get("offersAll"):
+        answers.add("step", step=step.name, function="")
     for tab in first.get("tabs", []):
         if tab == "graph":
             answers.add("graph", step=step.name)
@@ -106,6 +112,6 @@ def _add_step(answers: _Answers, step: StepLike) -> None:
             drawn.sort(key=lambda each: not (each["added"] or each["removed"]))
             for each in drawn[:MOST_DRAWINGS]:
                 answers.add("graph", step=step.name, function=each["name"])
-        elif tab != "diff" and f"{tab}  null" not in answers.index:
+        elif tab != "diff" and _key(tab) not in answers.index:
             for name in answers.add(tab).get("choices", [])[:MOST_DRAWINGS]:
                 answers.add(tab, function=name)

@@ -5,22 +5,23 @@ from __future__ import annotations
 import colorsys
 import textwrap
 from collections.abc import Callable, Sequence
-from html import escape
 from typing import Any
 
 from explorer.analysis import flow
 from explorer.errors import ArgumentError
 from explorer.runtime.vm.disassembler import show_instruction
-from explorer.views.drawing import MARK_STYLES, Drawing, label, new_drawing, shorten
+from explorer.views.drawing import MARK_STYLES, Drawing, abridge, escaped, label, new_drawing
+from explorer.views.rendering import shorten
 
 # Graphviz takes minutes on much more than this, and nobody could read the result.
-MAX_NODES = 400
-MAX_EDGES = 1_500
-MAX_CELLS = 40_000
+MOST_NODES = 400
+MOST_EDGES = 1_500
+MOST_CELLS = 40_000
 BLOCK_LINES = 30
 WIDTH = 60
 
 # Given a block's name: the lines to write above and below its code, and its node's attributes.
+# The first of those above stands beside the name.
 Decorate = Callable[[str], tuple[Sequence[str], Sequence[str], dict[str, str]]]
 
 
@@ -36,19 +37,17 @@ def _code_lines(block: flow.BasicBlock) -> list[str]:
     if not block.positions:
         return [f"r{index} = {name}" for index, name in enumerate(block.function.params)]
     lines = [f"{at}: {line}" for at, line in zip(block.positions, block.lines, strict=True)]
-    if len(lines) > BLOCK_LINES:
-        half = BLOCK_LINES // 2
-        lines[half:-half] = [f"… {len(lines) - 2 * half} more"]
-    return lines
+    return abridge(lines, BLOCK_LINES)
 
 
 def _draw_blocks(graph: flow.ControlFlowGraph, decorate: Decorate) -> Drawing:
-    _check_size(len(graph), MAX_NODES, "blocks")
-    tree, drawing = flow.dominator_tree(graph), new_drawing(ranksep="0.3")
+    _check_size(len(graph), MOST_NODES, "blocks")
+    tree, drawing = flow.dominator_tree(graph), new_drawing(ranksep="0.2")
     for name, block in graph.blocks.items():
         above, below, attributes = decorate(name)
         code = [f"  {shorten(line, WIDTH)}" for line in _code_lines(block)]
-        drawing.node(name, label(f"{name}:", *above, *code, *below, left=True), **attributes)
+        title = " ".join([f"{name}:", *above[:1]])
+        drawing.node(name, label(title, *above[1:], *code, *below, left=True), **attributes)
     for name, successors in graph.items():
         texts = (" true", " false") if len(successors) == 2 else ("",)
         for successor, text in zip(successors, texts, strict=False):
@@ -75,7 +74,7 @@ def draw_dominators(code: Any, function: str | None = None) -> Drawing:
     """The dominator tree, with each block's dominance frontier. A dict of successors will do."""
     graph = code if isinstance(code, dict) else flow.control_flow_graph(code, function)
     tree, frontiers = flow.dominator_tree(graph), flow.dominance_frontiers(graph)
-    _check_size(len(frontiers), MAX_NODES, "blocks")
+    _check_size(len(frontiers), MOST_NODES, "blocks")
     ids = {node: f"n{index}" for index, node in enumerate(frontiers)}
     drawing = new_drawing()
     for node, frontier in frontiers.items():
@@ -94,24 +93,28 @@ def draw_solution(solution: flow.Solution[Any], iteration: int | None = None) ->
 
     The block that was just visited has a double outline, and those that wait a dashed one.
     """
+    if not isinstance(solution, flow.Solution):
+        hint = "make one with `flow.solve(graph, analysis)`"
+        raise ArgumentError(f"expected a solution, not {type(solution).__name__}", hint=hint)
     state = solution.state(len(solution.iterations) if iteration is None else iteration)
     visited = state.last.block if state.last and iteration is not None else None
 
     def decorate(name: str) -> tuple[list[str], list[str], dict[str, str]]:
         above, below = (
             _wrapped(f"{side} {solution.analysis.show(facts[name]) if name in facts else '·'}")
-            for side, facts in (("before", state.before), ("after ", state.after))
+            for side, facts in (("before", state.before), ("after", state.after))
         )
         waiting = {"style": "rounded,filled,dashed"} if name in state.worklist else {}
-        return above, below, (MARK_STYLES["changed"] if name == visited else {}) | waiting
+        current = MARK_STYLES["changed"] | {"class": "changed"} if name == visited else {}
+        return above, below, current | waiting
 
     return _draw_blocks(solution.graph, decorate)
 
 
 def _colour(number: int) -> str:
-    """Pale colours, a golden angle apart."""
-    parts = colorsys.hls_to_rgb((0.58 + number * 0.382) % 1, 0.82, 0.7)
-    return "#" + "".join(f"{round(part * 255):02x}" for part in parts)
+    """Hues a golden angle apart. They are translucent, to suit a light or a dark background."""
+    parts = colorsys.hls_to_rgb((0.58 + number * 0.382) % 1, 0.5, 0.75)
+    return "#" + "".join(f"{round(part * 255):02x}" for part in (*parts, 0.38))
 
 
 def _names(assignment: flow.RegisterAssignment) -> dict[int, str]:
@@ -124,16 +127,16 @@ def draw_interference(code: Any, function: str | None = None) -> Drawing:
     """An edge joins registers that are live at once. Each shows the one that it is given."""
     graph = flow.control_flow_graph(code, function)
     assignment = flow.assign_registers(graph)
-    _check_size(len(assignment.ranges), MAX_NODES, "registers")
+    _check_size(len(assignment.ranges), MOST_NODES, "registers")
     neighbours, names = flow.interference_graph(graph), _names(assignment)
     edges = [(f"r{a}", f"r{b}") for a in neighbours for b in sorted(neighbours[a]) if a < b]
-    _check_size(len(edges), MAX_EDGES, "edges")
+    _check_size(len(edges), MOST_EDGES, "edges")
     drawing = new_drawing(overlap="false", splines="true", sep="+12", start="1")
     drawing.engine = "neato"
     drawing.edge_attr["dir"] = "none"
     for old, new in assignment.registers.items():
         text = label(f"r{old} {names[old]}".strip(), f"→ r{new}")
-        drawing.node(f"r{old}", text, fillcolor=_colour(new))
+        drawing.node(f"r{old}", text, fillcolor=_colour(new), **{"class": "coloured"})
     drawing.edges(edges)
     return drawing
 
@@ -142,11 +145,10 @@ def draw_live_ranges(code: Any, function: str | None = None) -> Drawing:
     """The code, with a bar for each register from where it is written to where it is last read."""
     assignment = flow.assign_registers(flow.control_flow_graph(code, function))
     bytecode, ranges, given = assignment.function, assignment.ranges, assignment.registers
-    _check_size(len(bytecode.instructions) * max(len(ranges), 10), MAX_CELLS, "cells")
+    _check_size(len(bytecode.instructions) * max(len(ranges), 10), MOST_CELLS, "cells")
 
     def cell(text: str, attributes: str = "") -> str:
-        printable = "".join(c if c.isprintable() else " " for c in text)
-        return f"<TD {attributes}>{escape(printable)} </TD>"
+        return f"<TD {attributes}>{escaped(text)} </TD>"
 
     def row(title: str, cells: Sequence[str]) -> str:
         return "<TR>" + cell(shorten(title, WIDTH), 'ALIGN="LEFT"') + "".join(cells) + "</TR>"
@@ -167,5 +169,5 @@ def draw_live_ranges(code: Any, function: str | None = None) -> Drawing:
     rows.append(row("allocated to", [cell(f"r{given[register]}") for register in ranges]))
     drawing = new_drawing()
     table = f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="2">{"".join(rows)}</TABLE>>'
-    drawing.node("ranges", table, shape="plain")
+    drawing.node("ranges", table, shape="plain", style="", **{"class": "coloured table"})
     return drawing

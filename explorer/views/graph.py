@@ -6,10 +6,11 @@ from explorer import ir
 from explorer.limits import deep_recursion
 from explorer.passes.settle import in_normal_form
 from explorer.source import Source
-from explorer.views.dataflow import Box, Cluster, boxes_of, mark_changes
-from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
+from explorer.views.boxes import Box, Cluster, boxes_of, mark_changes
+from explorer.views.drawing import GREY, MARK_STYLES, SIGNS, Drawing, label, new_drawing
 from explorer.views.links import link_keys
 from explorer.views.loop_nest import loop_nest
+from explorer.views.rendering import shorten
 
 WINDOW = 90  # boxes that are drawn at once; those before and after collapse into one box each
 REACH = 16  # boxes that an edge may pass
@@ -20,7 +21,7 @@ _BOX_STYLES = {
     "output": {"fillcolor": "#eef1f4"},
 }
 _CLUSTER_STYLES = {
-    "dataflow": {"style": "rounded,dashed", "color": "#6e7781"},
+    "dataflow": {"style": "rounded,dashed", "color": GREY},
     "fused": {"style": "rounded,filled", "color": "#0969da", "fillcolor": "#eaf3ff"},
 }
 
@@ -131,7 +132,7 @@ def _frame(
     if cluster is not None and cluster not in frames:
         _frame(cluster.parent, frames)
         frames[cluster] = graphviz.Digraph(f"cluster_{len(frames)}")
-        look = _CLUSTER_STYLES.get(cluster.kind, {"style": "rounded", "color": "#6e7781"})
+        look = _CLUSTER_STYLES.get(cluster.kind, {"style": "rounded", "color": GREY})
         look = look | {"class": f"{cluster.kind} {cluster.mark}"}
         if cluster.function:
             look["tooltip"] = label(cluster.function)

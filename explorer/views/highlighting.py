@@ -22,7 +22,6 @@ _CLASSES = (
     (Name.Label, "xf"),
     (Name.Variable.Global, "xf"),
     (Name.Decorator, "xd"),
-    (Name.Variable, "xv"),
     (Number, "xn"),
     (String, "xs"),
     (Comment, "xc"),
@@ -42,7 +41,7 @@ def _tokens(text: str, language: str) -> list[_Token]:
     return [(_class_of(kind), piece) for _, kind, piece in found]
 
 
-def _html(tokens: Iterable[_Token], marks: Ranges, tag: str) -> Markup:
+def _html(tokens: Iterable[_Token], marks: Ranges = ()) -> Markup:
     edges = [edge for mark in reversed(marks) for edge in reversed(mark)]
     parts = []
     position = 0
@@ -50,7 +49,7 @@ def _html(tokens: Iterable[_Token], marks: Ranges, tag: str) -> Markup:
         while text:
             if edges and edges[-1] <= position:
                 edges.pop()
-                parts.append(f"<{tag}>" if len(edges) % 2 else f"</{tag}>")
+                parts.append("<mark>" if len(edges) % 2 else "</mark>")
                 continue
             length = edges[-1] - position if edges else len(text)
             piece, text = text[:length], text[length:]
@@ -58,19 +57,17 @@ def _html(tokens: Iterable[_Token], marks: Ranges, tag: str) -> Markup:
             piece = escape(piece, quote=False)
             parts.append(f'<span class="{name}">{piece}</span>' if name else piece)
     if len(edges) % 2:
-        parts.append(f"</{tag}>")
+        parts.append("</mark>")
     return Markup("".join(parts))
 
 
 @lru_cache(maxsize=2**15)
-def highlight(
-    line: str, language: str = "explorer", marks: Ranges = (), tag: str = "mark"
-) -> Markup:
-    """One line of a listing. The characters in `marks` are wrapped in the element `tag`."""
+def highlight(line: str, language: str = "explorer", marks: Ranges = ()) -> Markup:
+    """One line of a listing. The characters in `marks` are wrapped in `<mark>`."""
     if len(line) > LONGEST_LINE:
         line = line[:LONGEST_LINE] + " …"
     tokens = [(name, text.replace("\n", "")) for name, text in _tokens(line, language)]
-    return _html(tokens, marks, tag)
+    return _html(tokens, marks)
 
 
 def highlight_text(text: str, language: str = "explorer") -> list[Markup]:
@@ -80,4 +77,4 @@ def highlight_text(text: str, language: str = "explorer") -> list[Markup]:
         first, *rest = token.split("\n")
         lines[-1].append((name, first))
         lines += [[(name, piece)] for piece in rest]
-    return [_html(line, (), "") for line in lines[:-1]]
+    return [_html(line) for line in lines[:-1]]

@@ -42,7 +42,7 @@ class ExplorerLexer(RegexLexer):
             (r"(def|class)( +)(\w+)", bygroups(Keyword, Text, Name.Function)),
             (words((*keyword.kwlist, "match", "case"), suffix=r"\b"), Keyword),
             (
-                _DTYPE + r"|(?:tuple|Ref|Callable|List|Option|Any|handle|storage)(?=[\[,)]| =)",
+                _DTYPE + r"|(?:tuple|Ref|Callable|List|Option|Any|handle|Storage)(?=[\[,):]| =)",
                 Keyword.Type,
             ),
             _NUMBER,

@@ -6,8 +6,9 @@ import graphviz
 
 from explorer import ir
 from explorer.source import Source, join_spans
-from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
+from explorer.views.drawing import GREY, MARK_STYLES, SIGNS, Drawing, abridge, label, new_drawing
 from explorer.views.links import link_keys
+from explorer.views.rendering import plural, shorten
 
 if TYPE_CHECKING:
     from explorer.backend.llvm.control_flow import BasicBlock
@@ -46,11 +47,10 @@ def draw_blocks(
             mark = "added" if key in blocks else "removed"
         else:
             mark = "same" if _code(block) == _code(old[key]) else "changed"
-        code = [shorten(text, _WIDTH) for text in _code(block)]
         if mark == "removed" or len(shown) > _DETAILED_BLOCKS:
-            code = [f"{len(code)} instruction{'s' * (len(code) > 1)}"]
-        elif len(code) > _LINES_IN_A_BLOCK:
-            code[_LINES_IN_A_BLOCK - 3 : -2] = [f"… {len(code) - _LINES_IN_A_BLOCK + 1} more"]
+            code = [plural(len(block.lines), "instruction")]
+        else:
+            code = [shorten(text, _WIDTH) for text in abridge(_code(block), _LINES_IN_A_BLOCK)]
         links = link_keys(join_spans(*(line.spans for line in block.lines)), source)
         title = SIGNS[mark] + shorten(key[1], _WIDTH) + ":"
         text = label(title, *(f"  {each}" for each in code), left=True)
@@ -66,7 +66,7 @@ def draw_blocks(
                 text = answers[position] if answers else ""
                 drawing.edge(f"n{order[key]}", f"n{order[target]}", text, **look)
     for symbol, frame in frames.items():
-        frame.attr(label=label(symbol), style="rounded", color="#6e7781", fontsize="10")
+        frame.attr(label=label(symbol), style="rounded", color=GREY, fontsize="10")
         drawing.subgraph(frame)
     if (rest := len({**blocks, **old}) - len(shown)) > 0:
         drawing.node("rest", label(f"… {rest:,} more blocks"), shape="box3d")

@@ -9,8 +9,9 @@ from explorer import ir
 from explorer.ir.printer import listing
 from explorer.source import Source, join_spans
 from explorer.views.diff import Diff, Row
-from explorer.views.drawing import MARK_STYLES, SIGNS, Drawing, label, new_drawing, shorten
+from explorer.views.drawing import GREY, MARK_STYLES, SIGNS, Drawing, abridge, label, new_drawing
 from explorer.views.links import link_keys
+from explorer.views.rendering import shorten
 
 _WIDTH = 64
 _LINES_IN_A_BOX = 5
@@ -79,11 +80,9 @@ def _draw(part: _Part, into: graphviz.Digraph, names: list[str], source: Source 
     texts = [SIGNS[part.mark] + shorten(line.text.strip(), _WIDTH) for line in part.lines]
     links = link_keys(join_spans(*(line.spans for line in part.lines)), source)
     if not part.is_frame:
-        if len(texts) > _LINES_IN_A_BOX:
-            texts[_LINES_IN_A_BOX - 2 : -1] = [f"… {len(texts) - _LINES_IN_A_BOX + 1} more"]
         names.append(f"n{len(names)}")
         look = {"class": f"{part.mark} {links}", **MARK_STYLES[part.mark]}
-        into.node(names[-1], label(*texts, left=True), **look)
+        into.node(names[-1], label(*abridge(texts, _LINES_IN_A_BOX), left=True), **look)
         return
     kind = next((kind for kind in ir.loops.LOOP_KINDS if f" in {kind}(" in texts[0]), "range")
     frame = graphviz.Digraph(f"cluster_{len(names)}_{part.indent}")
@@ -91,7 +90,7 @@ def _draw(part: _Part, into: graphviz.Digraph, names: list[str], source: Source 
         label=label(texts[0].removesuffix(":")),
         style="rounded",
         margin="8",
-        color=MARK_STYLES[part.mark].get("color", "#6e7781"),
+        color=MARK_STYLES[part.mark].get("color", GREY),
         **{"class": f"loop {kind} {part.mark} {links}"},
     )
     for inner in part.inside:

@@ -1,11 +1,12 @@
 """The memory chart: a lane for each allocation, and a bar for each tensor that lives in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer import ir
 from explorer.analysis.liveness import Lifetime, buffer_lifetimes, timeline
+from explorer.errors import ArgumentError
 from explorer.passes.settle import in_normal_form
 from explorer.views.links import link_keys
 from explorer.views.rendering import View, plural, render, show_bytes
@@ -53,17 +54,23 @@ def memory_chart(
     after: ir.Module | None = None,
     function: str | None = None,
     sizes: Mapping[str, int] | None = None,
-    titles: Sequence[str] = ("Before plan_memory", "After plan_memory"),
 ) -> View:
     """When each buffer is needed, in a module after `rewrite_kernel_calls` or in a pair of them.
 
     `sizes` gives symbolic dimensions their values, by name.
     """
+    if after is None:
+        modules = {"Allocations": before}
+    else:
+        modules = {"Before plan_memory": before, "After plan_memory": after}
+    for module in modules.values():
+        if not isinstance(module, ir.Module):
+            hint = 'pass the `before` and `after` of the step `trace["plan_memory"]`'
+            raise ArgumentError("`memory_chart` takes one module, or two", hint=hint)
     function = function or next(iter(allocating_functions(before)), None)
-    modules = [before] if after is None else [before, after]
     charts = [
         _chart(title, in_normal_form(module), function, sizes or {})
-        for title, module in zip(titles, modules, strict=False)
+        for title, module in modules.items()
         if function is not None
     ]
     lines = []

@@ -19,7 +19,7 @@ from explorer.views.graph import default_function, graph
 from explorer.views.highlighting import highlight_text
 from explorer.views.links import link_keys
 from explorer.views.rendering import docstring_html, error_html, prose
-from explorer.views.steps import StepLike, summary_of
+from explorer.views.steps import StepLike, attempted, summary_of
 
 WHOLE_BY_DEFAULT = 160  # lines; a longer stage opens at one function
 WHOLE_AT_MOST = 6_000
@@ -77,6 +77,7 @@ class Pages:
         } | ({} if late else self.facts(step))
 
     def facts(self, step: StepLike) -> Json:
+        step = attempted(step)
         if step.error is not None or (step.before is not None and step.before is step.after):
             added = removed = 0
         else:
@@ -101,8 +102,7 @@ class Pages:
 
     @property
     def _source_is_mlir(self) -> bool:
-        parse = self.steps.get("parse")
-        return bool(parse and parse.previous_listing and parse.previous_listing.language == "mlir")
+        return self.source is not None and self.source.name.endswith(".mlir")
 
     def _inner_steps(self, name: str) -> dict[str, StepLike]:
         if name not in self._inner:
@@ -117,7 +117,7 @@ class Pages:
 
     def page(self, step: str, function: str | None = None, target: str | None = None) -> Json:
         """`function` is "" for all of them, and None to leave the choice to the page."""
-        found = self.find(step)
+        found = attempted(self.find(step))
         diff = self.diff(found)
         if target is not None and found.error is None:
             diff = Diff(
@@ -150,7 +150,7 @@ class Pages:
             "offersAll": length <= WHOLE_AT_MOST,
             "targets": back_end.TARGETS if step == "emit_assembly" else [],
             "target": target or "",
-            "sides": self.sides(found),
+            "sides": ("Source", "Typed IR") if found.level == "source" else ("Before", "After"),
             "width": _usual_width(shown),
             "code": code_json(shown, diff.after.language, self.source),
         }
@@ -162,9 +162,6 @@ class Pages:
             page["code"] = code_json([plain], diff.after.language, self.source)
         return page
 
-    def sides(self, step: StepLike) -> tuple[str, str]:
-        return ("Source", "Typed IR") if step.level == "source" else ("Before", "After")
-
     def tabs(self, step: StepLike) -> list[str]:
         tabs = ["diff"]
         if step.error is None and (step.after is not None or step.name != "emit_assembly"):
@@ -173,7 +170,9 @@ class Pages:
             return [*tabs, "tokens", "syntax"]
         if step.name == "allocate_registers" and step.error is None:
             tabs.append("registers")
-        return [*tabs, *["memory"] * bool(self._memory_stages()), *self.live_tabs]
+        if self._memory_stages():
+            tabs.append("memory")
+        return [*tabs, *self.live_tabs]
 
     def _function(self, name: str, sections: list[Section]) -> Json:
         lines = [row.new for section in sections for row in section.rows if row.new is not None]
@@ -232,10 +231,7 @@ class Pages:
             raise ArgumentError("the pipeline did not get as far as allocating memory")
         choices = memory.allocating_functions(stages[0])
         function = function if function in choices else next(iter(choices), None)
-        titles = (
-            ("Before plan_memory", "After plan_memory") if stages[1] else ("Without plan_memory",)
-        )
-        chart = memory.memory_chart(*stages, function, sizes, titles)
+        chart = memory.memory_chart(*stages, function, sizes)
         return {"html": chart.html, "function": function, "choices": choices}
 
 

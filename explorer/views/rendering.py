@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup, escape
 
 from explorer.errors import ExplorerError
+from explorer.views.highlighting import highlight_text
 
 if TYPE_CHECKING:
     import jinja2
 
 STATIC = Path(__file__).parent / "static"
-VIEWER_STYLES = ("code", "drawing", "viewer", "rail", "panes", "notes", "widths")
+VIEWER_STYLES = ("code", "drawing", "viewer", "rail", "panes", "notes", "footer", "widths")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "(.+)";\n', re.MULTILINE)
+# Indented lines, and the blank ones among them, after a colon or a blank line.
+_CODE_BLOCK = re.compile(r"(?:(?<=:\n)|(?<=\n\n))( {4}.*\n?(?: {4}.*\n?|\n)*)")
 
 
 @cache
@@ -39,9 +42,9 @@ def render(template: str, **values: Any) -> Markup:
     return Markup(_templates().get_template(f"{template}.html").render(**values))
 
 
-def standalone(html: Markup) -> str:
+def standalone(html: Markup, *more_styles: str) -> str:
     """A fragment with its styles. Where they are stripped, as on GitHub, it still reads."""
-    return str(render("standalone", css=stylesheet("code"), html=html))
+    return str(render("standalone", css=stylesheet("code", *more_styles), html=html))
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,10 +90,9 @@ def prose(text: str) -> Markup:
 
 def docstring_html(text: str) -> Markup:
     """Paragraphs, with indented blocks shown as code."""
-    from explorer.views.highlighting import highlight_text
 
     blocks: list[dict[str, Any]] = []
-    for piece in re.split(r"((?:(?:(?<=:\n)|(?<=\n\n))(?: {4}.*\n?)(?: {4}.*\n?|\n)*))", text):
+    for piece in _CODE_BLOCK.split(text):
         if piece.startswith("    "):
             blocks.append({"code": highlight_text(textwrap.dedent(piece).strip("\n"))})
         else:
@@ -112,13 +114,17 @@ def error_html(error: BaseException) -> Markup:
     )
 
 
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
 def plural(count: int, noun: str, several: str = "") -> str:
     return f"{count:,} {noun if count == 1 else several or noun + 's'}"
 
 
 def show_bytes(count: float) -> str:
     for unit in ("B", "KiB", "MiB"):
-        if abs(count) < 1000:
+        if abs(count) < 999.5:
             return f"{count:.3g} {unit}"
         count /= 1024
     return f"{count:.3g} GiB"

@@ -8,8 +8,8 @@ from explorer import ir
 from explorer.views.code import marked
 from explorer.views.diff import Diff, Row, folds, unified
 from explorer.views.highlighting import highlight
-from explorer.views.rendering import error_html, render, standalone
-from explorer.views.steps import StepLike, summary_of
+from explorer.views.rendering import error_html, render
+from explorer.views.steps import StepLike, attempted, summary_of
 
 # A notebook keeps all that it shows, so long listings are cut. `print` gives the whole of any.
 LINES_ALONE = 600
@@ -18,32 +18,30 @@ FOLDED_LINES = 40  # a longer unchanged stretch is left out
 REMARKS = 12
 
 
-def listing_html(listing: ir.Listing) -> str:
-    return standalone(code_html(listing))
-
-
-def code_html(listing: ir.Listing) -> Markup:
+def listing_html(listing: ir.Listing) -> Markup:
     return _listing(listing, LINES_ALONE)
 
 
-def diff_html(diff: Diff) -> str:
-    return standalone(_diff(diff, LINES_ALONE, FOLDED_LINES))
+def diff_html(diff: Diff) -> Markup:
+    return _diff(diff, LINES_ALONE, FOLDED_LINES)
 
 
-def step_html(step: StepLike) -> str:
-    return standalone(_entry(step, LINES_ALONE, FOLDED_LINES, opened=True))
+def step_html(step: StepLike) -> Markup:
+    return _entry(attempted(step), LINES_ALONE, FOLDED_LINES, opened=True)
 
 
 def steps_html(steps: Sequence[StepLike], title: str = "") -> Markup:
     """Each step that changed something or failed, with its diff a click away."""
     entries: list[Markup] = []
     unchanged = []
-    for step in steps:
+    for step in map(attempted, steps):
         if step.error or step.level == "source" or Diff(step.previous_listing, step.listing):
             opened = len(entries) < 2 or step.error is not None or step.level == "schedule"
             entries.append(_entry(step, LINES_IN_A_LIST, 0, opened))
         else:
             unchanged.append(step.name)
+        if step.error:
+            break
     return render("steps", title=title, entries=entries, unchanged=unchanged)
 
 
@@ -77,7 +75,6 @@ def _signed(rows: Iterable[Row], diff: Diff) -> list[tuple[str, Markup | None]]:
 
 
 def _entry(step: StepLike, budget: int, folded_lines: int, opened: bool) -> Markup:
-
     diff = Diff(step.previous_listing, step.listing)
     typed = step.level == "source"  # the source itself is in the cell above
     return render(

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from explorer import ir
+from explorer.errors import ExplorerError
 from explorer.ir.printer import listing
+from explorer.limits import poll
 from explorer.passes.remarks import Remark
 
 
@@ -53,13 +55,25 @@ class PlainStep:
 
     @property
     def listing(self) -> ir.Listing:
-        return self.listings[1] if self.listings else listing(self.after or ir.Module())
+        if self.listings:
+            return self.listings[1]
+        return listing(self.after or self.before or ir.Module())
 
     @property
     def previous_listing(self) -> ir.Listing | None:
         if self.listings:
             return self.listings[0]
         return None if self.before is None else listing(self.before)
+
+
+def attempted(step: StepLike) -> StepLike:
+    """The step, or a failed one in its place. The back end runs, and fails, only when looked at."""
+    try:
+        _ = step.previous_listing, step.listing
+    except ExplorerError as error:
+        poll()
+        return PlainStep(step.name, step.level, step.doc, step.before, error=error)
+    return step
 
 
 def schedule_steps(schedule: Any) -> list[PlainStep]:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from explorer import ir
 from explorer.errors import ArgumentError, DiagnosticError
+from explorer.frontend.syntax import make_source
 from explorer.source import Source, Span
-from explorer.views.drawing import shorten
 from explorer.views.links import link_keys
-from explorer.views.rendering import View, render
+from explorer.views.rendering import View, render, shorten
 
 MOST_TOKENS = 3_000
 MOST_NODES = 2_000
@@ -43,7 +43,7 @@ def _source(program: str | Source | ir.Module) -> Source:
         return program.source or Source(str(program))
     if not isinstance(program, str | Source):
         raise ArgumentError(f"expected source text or a module, not {type(program).__name__}")
-    return Source(program) if isinstance(program, str) else program
+    return make_source(program) if isinstance(program, str) else program
 
 
 def _margin(source: Source) -> tuple[str, int]:

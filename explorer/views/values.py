@@ -12,8 +12,8 @@ import numpy as np
 from markupsafe import Markup
 
 from explorer.runtime.buffers import describe
-from explorer.views.drawing import shorten
-from explorer.views.rendering import View, render
+from explorer.runtime.values import equal
+from explorer.views.rendering import View, render, shorten
 
 ROWS, COLUMNS = 5, 6
 COLUMNS_BESIDE_ANOTHER = 3
@@ -47,13 +47,13 @@ def show_value(value: Any) -> View:
 
 def value_html(value: Any, other: Any = None) -> Markup:
     """With `other`, the table shows the place where the two differ most, and marks it."""
-    others = dict(islice(leaves(other), MOST_PARTS))
-    found = list(islice(leaves(value), MOST_PARTS + 1))
+    others = dict(islice(_leaves(other), MOST_PARTS))
+    found = list(islice(_leaves(value), MOST_PARTS + 1))
     parts = [_part(path, leaf, others.get(path)) for path, leaf in found[:MOST_PARTS]]
     return render("value", parts=parts, more=len(found) > MOST_PARTS)
 
 
-def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+def _leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     """The parts of a value that are worth a table each. A list of scalars is one part."""
     if isinstance(value, dict | tuple | list) and depth < 6:
         items = value.items() if isinstance(value, dict) else enumerate(value)
@@ -61,28 +61,32 @@ def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, An
         if not all(isinstance(item, np.generic | int | float) for item in inner):
             for key, item in items:
                 place = key if isinstance(key, str) and not path else f"{path}[{key!r}]"
-                yield from leaves(item, place, depth + 1)
+                yield from _leaves(item, place, depth + 1)
             return
     yield path, value
 
 
 def largest_difference(a: Any, b: Any) -> float | None:
     """The largest difference between two values' numbers, or None if they are not comparable."""
-    first, second = list(leaves(a)), list(leaves(b))
-    if [path for path, _ in first] != [path for path, _ in second]:
-        return None
-    largest = 0.0
-    for (_, x), (_, y) in zip(first, second, strict=True):
-        if isinstance(x, np.ndarray | np.generic) and isinstance(y, np.ndarray | np.generic):
-            if x.shape != y.shape:
-                return None
-            largest = max(largest, float(_gaps(x, y).max(initial=0)))
-        elif _text(x, 10_000) != _text(y, 10_000):
-            return None
-    return largest
+    differences = [0.0]
+
+    def comparable(x: Any, y: Any) -> bool:
+        if not (_is_numeric(x) and _is_numeric(y)):
+            return repr(x) == repr(y)
+        if x.shape != y.shape:
+            return False
+        differences.append(float(_gaps(x, y).max(initial=0)))
+        return True
+
+    return max(differences) if equal(a, b, comparable) else None
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
 
 
 def _gaps(x: Any, y: Any) -> np.ndarray:
+    """Zero only where the two are the same, even for integers that round to one float."""
     with np.errstate(all="ignore"):
         gaps = np.abs(np.asarray(x, np.float64) - np.asarray(y, np.float64))
         same = (x == y) | ((x != x) & (y != y))
@@ -99,7 +103,7 @@ def _number(value: np.generic) -> str:
 
 
 def _part(path: str, value: Any, other: Any) -> Part:
-    if not isinstance(value, np.ndarray | np.generic):
+    if not _is_numeric(value):
         return Part(path, text=_text(value))
     array = np.asarray(value)
     if not array.ndim or not array.size:
@@ -111,7 +115,7 @@ def _part(path: str, value: Any, other: Any) -> Part:
     differs = np.zeros(matrix.shape, bool)
     top = left = 0
     columns = COLUMNS * (1 + (len(matrix) == 1)) if other is None else COLUMNS_BESIDE_ANOTHER
-    if isinstance(other, np.ndarray) and other.shape == array.shape:
+    if _is_numeric(other) and other.shape == array.shape:
         gaps = _gaps(array, other).reshape(matrix.shape)
         differs = (gaps > 0) & (gaps >= min(gaps.max() * 1e-3, scale * 1e-3))
         row, column = divmod(int(gaps.argmax()), matrix.shape[1])

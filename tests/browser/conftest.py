@@ -36,8 +36,7 @@ def notebook(session):
     """Every test also holds the page to raising and logging no error."""
     session.errors.clear()
     yield session
-    # This one is logged when a notebook that has no kernel is opened.
-    errors = [each for each in session.errors if "null (reading 'kernel')" not in each]
+    errors = list(session.errors)
     session.set_cells("")
     session.python("import ipywidgets; ipywidgets.Widget.close_all()")
     session.page.set_viewport_size(lab.WINDOW)

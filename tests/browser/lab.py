@@ -105,7 +105,7 @@ class Notebook:
     NAME = "test.ipynb"
 
     def __init__(self, browser, address, token, folder, scale=1):
-        self.folder = folder
+        self.address, self.folder = address, folder
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         empty = {
             "cells": [],
@@ -130,7 +130,7 @@ class Notebook:
             "window.panel = jupyterapp.shell.currentWidget, jupyterapp.shell.collapseLeft()"
         )
         self.errors = []
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         page.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
 
     def call(self, function, argument=None):
@@ -178,6 +178,28 @@ class Notebook:
         )
         assert reply["status"] == "ok", "\n".join(reply.get("traceback", []))
         return printed.strip()
+
+    @contextmanager
+    def saved_copy(self):
+        """The notebook as it is saved, opened with no kernel in another tab.
+
+        There, ipywidgets' own extension raises an error for any notebook, even an empty one.
+        """
+        self.command("docmanager:save")
+        shutil.copy(self.folder / self.NAME, self.folder / "saved.ipynb")
+        with self.page.context.new_page() as page:
+            page.set_default_timeout(PATIENCE * 1000)
+            page.goto(f"{self.address}/lab/workspaces/reader")
+            page.wait_for_function("window.jupyterapp?.shell.currentWidget")
+            page.evaluate(
+                """async () => {
+                    await jupyterapp.restored;
+                    const kernelPreference = {shouldStart: false, canStart: false};
+                    const options = {path: "saved.ipynb", kernelPreference};
+                    window.panel = await jupyterapp.commands.execute("docmanager:open", options);
+                }"""
+            )
+            yield page
 
     def set_theme(self, name):
         if self.page.evaluate("document.body.dataset.jpThemeName") != f"JupyterLab {name}":

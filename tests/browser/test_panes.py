@@ -24,7 +24,7 @@ def test_the_graph_marks_changes_and_pans_zooms_and_saves(explore, notebook):
     explorer.select("rewrite_kernel_calls")
     expect(explorer.find("g.node.added").first).to_have_text(re.compile(r"\+ .*"))
 
-    drawing, canvas = explorer.find(".xp-sheet svg"), explorer.find(".xp-canvas").bounding_box()
+    drawing, canvas = explorer.find(".xp-drawing svg"), explorer.find(".xp-canvas").bounding_box()
     before = drawing.bounding_box()
     page.mouse.move(canvas["x"] + 20, canvas["y"] + 20)
     page.mouse.down()
@@ -187,6 +187,17 @@ def test_the_vm_steps_both_ways_and_the_chart_shows_reuse(explore):
 
     explorer.tab("registers")
     expect(explorer.find(".xp-plate:has(svg) h4")).to_have_text(["Live ranges", "Interference"])
+
+
+def test_the_memory_chart_and_the_vm_follow_the_inputs(explore):
+    explorer = explore("def main(x: f32[n]):\n    return exp(x)\n")
+    box = explorer.root.get_by_label("n", exact=True)
+    explorer.select("plan_memory")
+    for tab, size, text in (("memory", 7, "n = 7"), ("memory", 9, "n = 9"), ("vm", 11, "f32[11]")):
+        explorer.tab(tab)
+        box.fill(str(size))
+        box.press("Enter")
+        expect(explorer.find(".xp-stage")).to_contain_text(text)
 
 
 def test_the_parse_step_shows_tokens_and_the_syntax_tree(explore):

@@ -26,18 +26,24 @@ LEAST_CONTRAST = """root => {
         return [Math.max(a / b, b / a), e.outerHTML];
     }).sort((a, b) => a[0] - b[0])[0];
 }"""
+WHITE_PARTS = """root => [...root.querySelectorAll("*")].filter(e => {
+    const isShape = e.matches("path, polygon, ellipse");
+    return getComputedStyle(e)[isShape ? "fill" : "backgroundColor"] == "rgb(255, 255, 255)";
+}).map(e => e.outerHTML.slice(0, 100))"""
 
 
 def test_it_is_legible_in_both_themes_at_700_pixels(explore, notebook):
     explorer = explore(LAYER).checked()
     notebook.set_cell_width(700)
-    explorer.select("cse")
     for theme in ("Dark", "Light"):
         notebook.set_theme(theme)
-        for tab in ("graph", "memory", "vm", "diff"):
+        for tab in ("registers", "graph", "memory", "vm", "diff"):
+            explorer.select("allocate_registers" if tab == "registers" else "cse")
             explorer.tab(tab)
             contrast, where = explorer.viewer.evaluate(LEAST_CONTRAST)
             assert contrast >= 3, (theme, tab, where)
+            if theme == "Dark":
+                assert explorer.viewer.evaluate(WHITE_PARTS) == [], tab
             overflowing = explorer.find(
                 ".xp-frame, .xp-frame > *, .xp-toolbar, .xp-stepper"
             ).evaluate_all(
@@ -103,25 +109,16 @@ def test_markup_in_a_program_stays_text(explore, notebook):
 
 def test_a_saved_notebook_shows_ir_and_diffs_with_no_kernel(explore, notebook):
     explore(SCALARS).checked()
-    page = notebook.page
-    expect(page.locator(".xp-saved")).to_be_hidden()
-    notebook.command("docmanager:save")
-    (notebook.folder / "saved.ipynb").write_bytes((notebook.folder / notebook.NAME).read_bytes())
-    page.evaluate(
-        """async () => { window.saved = await jupyterapp.commands.execute("docmanager:open",
-            {path: "saved.ipynb", kernelPreference: {shouldStart: false, canStart: false}}) }"""
-    )
-    try:
-        saved = page.locator(f'[id="{page.evaluate("saved.id")}"] .xp-saved')
+    expect(notebook.page.locator(".xp-saved")).to_be_hidden()
+    with notebook.saved_copy() as page:
+        saved = page.locator(".xp-saved")
         expect(saved.locator(".xp-entry").first.locator("pre")).to_be_visible()
         expect(saved).to_contain_text("def main(n: i64) -> i64:")
         entry = saved.locator(".xp-entry", has=page.locator("summary code", has_text="dce"))
         entry.locator("summary").first.click()
         expect(entry.locator(".xp-removed").first).to_be_visible()
         expect(entry.locator(".xp-removed").first).to_contain_text("unused")
-        assert page.evaluate("saved.sessionContext.session") is None
-    finally:
-        page.evaluate("saved.dispose(), jupyterapp.shell.activateById(panel.id)")
+        assert page.evaluate("panel.sessionContext.session") is None
 
 
 def test_the_exported_page_works_offline(notebook, tmp_path):

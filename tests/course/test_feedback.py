@@ -122,3 +122,10 @@ def test_an_unknown_exercise_or_file_is_refused():
     with pytest.raises(ex.ArgumentError, match="passes/graph/cse.py"):
         show_source("passes/graph/csee.py")
     assert "def cse(" in repr(show_source("passes/graph/cse.py"))
+
+
+def test_an_exception_inside_a_library_points_at_the_students_line():
+    def answer(lifetimes):
+        return np.linalg.inv(lifetimes[0])
+
+    assert "return np.linalg.inv(lifetimes[0])" in check("7.3", answer).evidence

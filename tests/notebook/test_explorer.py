@@ -135,6 +135,42 @@ def test_a_comparison_opens_where_the_pipelines_part():
     comparison.close()
 
 
+def test_a_comparison_with_a_pass_that_raises_opens_there_and_shows_the_error():
+    @ex.module_pass
+    def broken(module):
+        raise ZeroDivisionError("oops")
+
+    failed = ex.trace(SQUARE, ex.default_pipeline().insert_after("dce", broken))
+    comparison = ex.compare(ex.trace(SQUARE), failed)
+    comparison.wait()
+    assert comparison.step == "broken" and "oops" in comparison._costs.value
+    comparison.close()
+    with pytest.raises(ex.ArgumentError, match="takes 1 input"):
+        ex.compare(failed, failed, 1, 2)
+
+
+def test_the_memory_chart_is_right_straight_after_an_edit(explore):
+    widget = explore("def main(x: f32[n]):\n    return exp(x)\n")
+    widget.wait()
+    widget._edit("def main(x: f32[k], y: f32[k]):\n    return x + y\n")
+    assert "Sizes are for k = " in widget._answer("memory")["html"]
+
+
+def test_a_mistake_in_pasted_text_shows_at_its_line(explore):
+    mistake = explore(SQUARE)._edit("\ufeffdef main(x: f32):\r\n    return y\r\n")["mistake"]
+    assert (mistake["line"], mistake["column"]) == (2, 11)
+
+
+def test_a_back_end_that_fails_is_shown_at_its_step(explore, tmp_path):
+    program = "def main(x: f32[n]):\n    return exp(x)\n"
+    widget = explore(program, pipeline=ex.default_pipeline().replace("make_packed_api", mine))
+    widget.wait()
+    assert widget._viewer.progress["facts"]["emit_llvm"]["failed"]
+    assert "is not packed" in widget._answer("step", step="emit_llvm")["error"]
+    widget.trace.save_html(tmp_path / "trace.html")
+    assert "is not packed" in (tmp_path / "trace.html").read_text("utf-8")
+
+
 def test_typed_inputs_settle_the_shapes_of_seeded_ones():
     module = ex.parse("def main(x: f32[n], y: f32[n, k], z: i32[k]):\n    return x\n")
     x, y, z = make_inputs(

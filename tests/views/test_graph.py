@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import graphviz
@@ -104,3 +106,12 @@ def test_a_label_stays_text_in_dot_and_svg():
         drawing = new_drawing()
         drawing.node("only", label(text))
         assert texts(drawing) == [text]
+
+
+def test_the_first_drawing_prints_nothing_and_leaves_standard_error_open():
+    code = (
+        "import sys, explorer as ex\n"
+        "ex.trace('def main(x: f32): return x')['parse'].graph()._repr_mimebundle_()\n"
+        "sys.stderr.write('mine')"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b"mine"

@@ -135,3 +135,32 @@ def test_the_largest_difference_takes_nan_to_equal_itself():
     assert largest_difference(a, a) == 0
     assert largest_difference(a, (np.array([np.nan, 1.5]), np.float32(2))) == 0.5
     assert largest_difference(a, np.ones(3)) is None
+
+
+def test_the_largest_difference_reaches_every_number():
+    one, two = np.float32(1), np.float32(2)
+    assert largest_difference((one, one), (one, two)) == 1
+    zeros = np.zeros(100)
+    spike = np.where(np.arange(100) == 50, 3.0, 0.0)
+    assert largest_difference(ex.Variant("Some", (zeros,)), ex.Variant("Some", (spike,))) == 3
+
+
+def test_an_array_that_holds_no_numbers_is_shown_as_text():
+    assert "word" in value_html(np.array(["word"]))
+
+
+def test_one_module_is_charted_alone_and_a_step_is_refused():
+    step = ex.trace("def main(x: f32[2]):\n    return exp(x)\n")["plan_memory"]
+    assert repr(ex.views.memory_chart(step.after)).startswith("Allocations: 1 tensor")
+    with pytest.raises(ex.ArgumentError, match="one module, or two"):
+        ex.views.memory_chart(step)
+
+
+@pytest.mark.parametrize("view", [ex.views.tokens, ex.views.syntax_tree])
+def test_a_byte_order_mark_and_line_ends_change_no_view(view):
+    clean = "def main():\n    return 1\n"
+    assert view("\ufeff" + clean.replace("\n", "\r\n")) == view(clean)
+
+
+def test_the_type_of_planned_memory_is_highlighted():
+    assert '"xt">Storage<' in highlight("s: Storage = alloc_storage(8)")

@@ -8,6 +8,7 @@ import explorer as ex
 from explorer.course.feedback import exercise, require
 from explorer.course.judging import (
     a_pass,
+    avoids,
     one_liner,
     operators,
     preserves_meaning,
@@ -69,6 +70,5 @@ def mended(answer: Any) -> str:
         "only a zero on the right will do": ("k: i32", "0 - k", "k + 1", "k - 1", "k * 0"),
         "a constant may be a tensor: look at `c.ndim`": ("k: i32", "k + i32([0, 0])"),
     }
-    for hint, (params, *results) in traps.items():
-        runs += preserves_meaning(step, [one_liner(params, each) for each in results], hint)
+    runs += avoids(step, traps)
     return f"It keeps the optimisation, and agrees with the original on all {runs} runs."

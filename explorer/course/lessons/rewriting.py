@@ -3,7 +3,7 @@
 from typing import Any
 
 from explorer.course.feedback import exercise
-from explorer.course.judging import a_pass, one_liner, preserves_meaning, removes
+from explorer.course.judging import a_pass, avoids, one_liner, preserves_meaning, removes
 
 
 @exercise("4.1")
@@ -33,8 +33,7 @@ def masks(answer: Any) -> str:
         "floats have no bits to mask: look at `x.type.dtype`": ("x: f32", "x % 4"),
         "a constant may be a tensor: look at `c.ndim`": ("k: i32", "k % i32([4, 4])"),
     }
-    for hint, (params, *results) in traps.items():
-        runs += preserves_meaning(step, [one_liner(params, each) for each in results], hint)
+    runs += avoids(step, traps)
     return f"It masks where it may, and agrees with the original on all {runs} runs."
 
 
@@ -46,14 +45,13 @@ def dot_products(answer: Any) -> str:
     hint = 'the operand of `sum` should match `ir.Call(ir.Op("multiply"), (a, b))`'
     removes(step, "sum", targets, hint)
     preserves_meaning(step, targets)
-    traps = [
-        (vectors, "sum(a + b)", "only a product will do"),
-        ("a: f32[2, 2], b: f32[2, 2]", "sum(a * b)", "`len(a.type.shape)` is the number of axes"),
-        ("a: f32[3], b: f32", "sum(a * b)", "`*` broadcasts, and `@` does not"),
-        ("a: f32[3], b: f32[1]", "sum(a * b)", "`*` broadcasts: compare `a.type` with `b.type`"),
-        (vectors, "sum(a * b, keepdims=True)", 'look at `node.attrs["keepdims"]`'),
-        ("a: i8[3], b: i8[3]", "sum(a * b)", "`sum` widens integers to 64 bits, and `@` does not"),
-    ]
-    for params, result, hint in traps:
-        preserves_meaning(step, [one_liner(params, result)], hint)
+    traps = {
+        "only a product will do": (vectors, "sum(a + b)"),
+        "`len(a.type.shape)` is the number of axes": ("a: f32[2, 2], b: f32[2, 2]", "sum(a * b)"),
+        "`*` broadcasts, and `@` does not": ("a: f32[3], b: f32", "sum(a * b)"),
+        "`*` broadcasts: compare `a.type` with `b.type`": ("a: f32[3], b: f32[1]", "sum(a * b)"),
+        'look at `node.attrs["keepdims"]`': (vectors, "sum(a * b, keepdims=True)"),
+        "`sum` widens integers to 64 bits, and `@` does not": ("a: i8[3], b: i8[3]", "sum(a * b)"),
+    }
+    avoids(step, traps)
     return f"It finds dot products, and falls into none of the {len(traps)} traps."

@@ -4,12 +4,13 @@ import { button, download, h } from "./dom.js";
 import { parseKeys } from "./links.js";
 
 const SMALLEST_READABLE = 0.62; // a drawing opens no smaller than this, even if it does not fit
+const NEARLY_FITS = 0.8; // one that fits whole at this scale opens whole
 
 export class Figure {
   /** `onPick(keys)` hears of a click on a node; `onExpand(start)` of one on a collapsed stretch. */
   constructor({ svg, title, fileName, onPick, onExpand }) {
     Object.assign(this, { onPick, onExpand, x: 0, y: 0, scale: 1 });
-    this.sheet = h("div.xp-sheet", { html: svg });
+    this.sheet = h("div.xp-drawing", { html: svg });
     this.svg = this.sheet.querySelector("svg");
     this.canvas = h(
       "div.xp-canvas",
@@ -29,7 +30,7 @@ export class Figure {
       {},
       button("−", () => this.zoom(1 / 1.25), { "aria-label": "Zoom out" }),
       button("+", () => this.zoom(1.25), { "aria-label": "Zoom in" }),
-      button("Fit", () => this.fit(0)),
+      button("Fit", () => this.fit()),
       button("Save SVG", () => download(fileName, "image/svg+xml", svg)),
     );
     this.element = h(
@@ -50,19 +51,19 @@ export class Figure {
     this.sheet.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
   }
 
-  fit(smallest = SMALLEST_READABLE) {
+  /** Show the whole drawing or, if it must be `readable` and is large, its first change. */
+  fit({ readable = false } = {}) {
     const { width, height } = this.svg.viewBox.baseVal;
     this.svg.setAttribute("width", width);
     this.svg.setAttribute("height", height);
     const [across, down] = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const fitting = Math.min((across - 16) / width, (down - 16) / height, 1.25);
-    const scale = Math.max(
-      fitting,
-      smallest && Math.min(1, Math.max(smallest, (across - 16) / width)),
-    );
-    const chosen = fitting >= 0.8 ? fitting : scale;
-    const x = (across - width * chosen) / 2;
-    this.place({ scale: chosen, x, y: Math.max((down - height * chosen) / 2, 8) });
+    const fitsAcross = (across - 16) / width;
+    let scale = Math.min(fitsAcross, (down - 16) / height, 1.25);
+    if (readable && scale < NEARLY_FITS) {
+      scale = Math.min(Math.max(fitsAcross, SMALLEST_READABLE), 1);
+    }
+    const x = (across - width * scale) / 2;
+    this.place({ scale, x, y: Math.max((down - height * scale) / 2, 8) });
     this.bringIntoSight(this.svg.querySelector(".node.added, .node.changed, .node.removed"));
   }
 
@@ -133,8 +134,8 @@ export class Figure {
 
   visit(direction) {
     const nodes = [...this.svg.querySelectorAll(".node")];
-    this.visited =
-      ((this.visited ?? -Math.max(direction, 0)) + direction + nodes.length) % nodes.length;
+    const from = this.visited ?? (direction > 0 ? -1 : 0);
+    this.visited = (from + direction + nodes.length) % nodes.length;
     const node = nodes[this.visited];
     this.bringIntoSight(node);
     if (!node?.matches(".collapsed")) this.activate(node);
@@ -150,7 +151,7 @@ export class Figure {
       "+": () => this.zoom(1.25),
       "=": () => this.zoom(1.25),
       "-": () => this.zoom(1 / 1.25),
-      0: () => this.fit(0),
+      0: () => this.fit(),
       n: () => this.visit(1),
       p: () => this.visit(-1),
       Enter: () => this.activate(this.svg.querySelectorAll(".node")[this.visited]),

@@ -5,7 +5,7 @@ export function parseKeys(keys) {
   return keys.split(" ").filter((key) => key.startsWith("at-"));
 }
 
-export function spanOf(key) {
+function spanOf(key) {
   const [line, column, endLine, endColumn] = key.split("-").slice(1).map(Number);
   return { line, column, endLine, endColumn };
 }
@@ -30,5 +30,13 @@ export class Pick {
   /** How many lines of a function this marks, given its `[keys, count]` pairs. */
   count(links) {
     return links.reduce((sum, [keys, count]) => sum + (this.matches(keys) ? count : 0), 0);
+  }
+
+  /** The function that has most of this, if the one that `page` shows has none. */
+  functionToShow(page) {
+    const counts = page.functions.map((each) => (each.gone ? 0 : this.count(each.links)));
+    const here = page.functions.findIndex((each) => each.name === page.function);
+    const most = counts.reduce((a, b) => Math.max(a, b), 0);
+    return here >= 0 && !counts[here] && most > 0 && page.functions[counts.indexOf(most)].name;
   }
 }

@@ -40,7 +40,7 @@ export class Notes {
       );
       this.list.append(more);
     } else if (page.remarksAreCut) {
-      this.list.append(h("p", {}, "The step's `remarks` in Python has them all."));
+      this.list.append(h("p", {}, "In Python, the step's ", h("code", {}, "remarks"), " has all."));
     }
   }
 

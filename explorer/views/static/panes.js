@@ -59,7 +59,8 @@ export class GraphPane {
   }
 
   load(page, start = null) {
-    return this.viewer.ask("graph", { step: page.name, function: page.function || null, start });
+    const details = { step: page.name, function: page.function || null, start };
+    return this.viewer.answers.ask("graph", details);
   }
 
   show(answer, keepPlace) {
@@ -89,7 +90,7 @@ export class GraphPane {
       ),
     );
     this.figures.forEach((figure, i) => {
-      figure.fit();
+      figure.fit({ readable: true });
       if (views) figure.place(views[i]);
     });
     if (hadFocus) this.figures[0].canvas.focus({ preventScroll: true });
@@ -104,12 +105,12 @@ export class GraphPane {
 /** A pane that Python draws whole: tokens, the syntax tree, memory, registers. */
 export class SheetPane {
   constructor(viewer, tab) {
-    Object.assign(this, { viewer, tab });
+    Object.assign(this, { viewer, tab, needsInputs: tab === "memory" });
     const pick = (event) => {
       const part = event.target.closest("[data-keys]");
       if (part) viewer.pickKeys(part.dataset.keys);
     };
-    this.element = h("div.xp-page", {
+    this.element = h("div.xp-sheet", {
       tabindex: 0,
       role: "group",
       "aria-label": tab,
@@ -118,7 +119,9 @@ export class SheetPane {
   }
 
   load() {
-    return this.viewer.ask(this.tab, { function: this.viewer.chosenFunction });
+    const { answers, chosenFunction } = this.viewer;
+    const details = { function: chosenFunction };
+    return this.needsInputs ? answers.askAfresh(this.tab, details) : answers.ask(this.tab, details);
   }
 
   show(answer) {
@@ -137,6 +140,7 @@ export class SheetPane {
 export class MachinePane {
   constructor(viewer) {
     this.viewer = viewer;
+    this.needsInputs = true;
     this.position = 0;
     this.code = codeView(viewer, "Bytecode");
     this.state = h("div.xp-machine-state", {
@@ -173,7 +177,7 @@ export class MachinePane {
   }
 
   load() {
-    return this.viewer.ask("vm", { position: this.position }, { cached: false });
+    return this.viewer.answers.askAfresh("vm", { position: this.position });
   }
 
   show(answer, keepPlace) {

@@ -15,13 +15,13 @@ export class Player {
 
   /** Follow the viewer, whose step or list of steps has changed. */
   update() {
-    const rows = this.viewer.rows();
+    const rows = this.viewer.steps.rows();
     this.slider.max = rows.length - 1;
     this.slider.value = rows.findIndex((row) => row.name === this.viewer.step);
   }
 
   go(position) {
-    const row = this.viewer.rows()[position];
+    const row = this.viewer.steps.rows()[position];
     if (row) this.viewer.select(row.name);
     else this.setPlaying(false);
   }

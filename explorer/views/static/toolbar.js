@@ -41,6 +41,7 @@ export class Toolbar {
   show(page, tab, answer) {
     const { viewer } = this;
     const split = viewer.isSplit(page);
+    // An open menu would close if it were drawn again, so nothing is drawn unless this changes.
     const state = JSON.stringify([
       page.name,
       page.tabs,
@@ -50,7 +51,7 @@ export class Toolbar {
       split,
       page.target,
     ]);
-    Object.assign(this, { page, tab });
+    this.page = page;
     if (state === this.state) return;
     this.state = state;
     const tabButton = (name) =>
@@ -62,7 +63,7 @@ export class Toolbar {
           "data-key": name,
           "aria-selected": String(name === tab),
           tabindex: name === tab ? 0 : -1,
-          onclick: () => viewer.showTab(name),
+          onclick: () => viewer.choose({ tab: name }),
         },
         name === "diff" && !page.code.isDiff ? "Code" : TAB_LABELS[name],
       );
@@ -72,7 +73,7 @@ export class Toolbar {
       present.map((each) => [each.name, describe(each)]);
     if (tab === "diff" && page.offersAll) functions.unshift(["", "All functions"]);
     const picksFunction = answer.function !== undefined && (answer.choices ?? present).length > 1;
-    const layout = [
+    const layouts = [
       ["unified", page.origin ? "Alone" : "Unified"],
       ["split", "Side by side"],
     ];
@@ -84,10 +85,10 @@ export class Toolbar {
           picker("Function", functions, answer.function, (name) => viewer.showFunction(name)),
         tab === "diff" && [
           page.targets.length > 1 &&
-            picker("Target", page.targets, page.target, (name) => viewer.showTarget(name)),
+            picker("Target", page.targets, page.target, (target) => viewer.choose({ target })),
           (page.code.isDiff || page.origin) &&
-            picker("Layout", layout, split ? "split" : "unified", (name) =>
-              viewer.showLayout(name),
+            picker("Layout", layouts, split ? "split" : "unified", (layout) =>
+              viewer.choose({ layout }),
             ),
           button("Copy", () => this.copyCode(), {
             title: "Copy the code after this step",
@@ -101,7 +102,7 @@ export class Toolbar {
   async copyCode() {
     const lines = this.page.code.rows.filter((row) => row.new !== undefined).map((row) => row.new);
     const copied = await copy(h("div", { html: `${lines.join("\n")}\n` }).textContent);
-    this.viewer.notify(
+    this.viewer.notice.show(
       h("span", {}, copied ? "Copied." : "The browser does not allow copying here."),
     );
   }
