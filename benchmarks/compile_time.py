@@ -6,12 +6,11 @@ That process first compiles a small, unrelated program, which loads the compiler
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from benchmarks import peers
 from benchmarks.harness import OURS, check, show_time
-from benchmarks.settings import WARM_UP, Settings, in_fresh_process, judge
-from benchmarks.workloads import WORKLOADS
+from benchmarks.settings import Settings, in_fresh_process, judge
+from benchmarks.workloads import WARM_UP, WORKLOADS
 
 NETWORK = next(row for row in WORKLOADS if row.name.startswith("network"))
 TRACE, PRINTED = "explorer's trace", "explorer's trace, every stage printed"
@@ -27,7 +26,7 @@ def compiler(name: str) -> Callable:
         if name == OURS:
             return ex.compile(row.source, threads=threads)
         if name == ANY_BATCH:
-            return ex.compile(row.source.replace("x: f32[128,", "x: f32[m,"), threads=threads)
+            return ex.compile(row.with_symbolic(["m"]), threads=threads)
         trace = ex.trace(row.source)
         assert name == TRACE or all(step.text for step in trace)
         return trace.executable
@@ -39,7 +38,7 @@ def first_results(name: str, threads: int, cpu_time: bool) -> list[float]:
     """The seconds that the small program took, with the imports, and then those of the network."""
     clock = time.process_time if cpu_time else time.perf_counter
     seconds = []
-    for row in (replace(NETWORK, source=WARM_UP, shapes=((300, 200), (200,))), NETWORK):
+    for row in (WARM_UP, NETWORK):
         arguments = peers.arguments(row)
         start = clock()
         result = compiler(name)(row, arguments, threads)(*arguments)

@@ -9,7 +9,8 @@ import psutil
 
 import explorer as ex
 from benchmarks.harness import check, random
-from benchmarks.settings import WARM_UP, Settings, in_fresh_process, judge
+from benchmarks.settings import Settings, in_fresh_process, judge
+from benchmarks.workloads import WARM_UP
 
 # A line that is repeated, and how many operators it has.
 LINES = {
@@ -34,7 +35,7 @@ def cost(program: str, operators: int) -> tuple[float, int]:
     body = "".join(f"    {each}\n" for each in lines)
     source = f"def main(y: f32[16, 8], w: f32[8, 8], b: f32[8]):\n{body}    return y"
     arrays = {"y": random(16, 8), "w": random(8, 8) * 0.2, "b": random(8)}
-    ex.compile(WARM_UP)(random(300, 200), random(200))
+    ex.compile(WARM_UP.source)(random(300, 200), random(200))
     before, start = psutil.Process().memory_info().rss, time.process_time()
     result = ex.compile(source)(*arrays.values())
     taken = time.process_time() - start, peak_bytes() - before

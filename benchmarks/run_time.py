@@ -1,7 +1,6 @@
 """Run time beside the peers', symbolic sizes beside static ones, and the cost of a call."""
 
 import statistics
-import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
@@ -19,7 +18,6 @@ HEADLINES = (
     "network 128x784x512x256x10",
     "attention 512x64",
 )
-SYMBOLIC = ", symbolic"
 SLOW_PEERS = ("tvm", "iree")  # to compile or to run, so by default they take the headline rows only
 TOLERANCE = 1e-3
 
@@ -43,10 +41,9 @@ def times(label: str, runs: Mapping[str, Run], settings: Settings) -> dict[str, 
     expected = runs["numpy"]()
     for name, run in runs.items():
         check(run(), expected, TOLERANCE, f"{label}: {name}")
-    clock = time.process_time if settings.cpu_time else time.perf_counter
-    first = measure(runs, 0, clock)
+    first = measure(runs, 0, settings.clock)
     close = {n: run for n, run in runs.items() if n == OURS or first[n] < 3 * min(first.values())}
-    second = measure(close, 0.15 if settings.quick else 0.4, clock)
+    second = measure(close, 0.15 if settings.quick else 0.4, settings.clock)
     return {name: min(seconds, second.get(name, seconds)) for name, seconds in first.items()}
 
 
@@ -55,9 +52,7 @@ def print_row(name: str, cells: Iterable[str]) -> None:
 
 
 def against_peers(settings: Settings) -> bool:
-    rows = [row for row in chosen(settings) if not row.name.endswith(SYMBOLIC)]
-    if not rows:
-        return True
+    rows = chosen(settings)
     columns = [*settings.peers, OURS]
     print_row("as multiples of NumPy's time", ["numpy", *columns, "/ fastest"])
     ratios = {}
@@ -75,34 +70,33 @@ def against_peers(settings: Settings) -> bool:
 
 
 def symbolic_against_static(settings: Settings) -> bool:
+    """Each row, compiled once for any first size, such as a batch, and for any sizes at all."""
+    print_row("\nsymbolic sizes, over the static time".ljust(45), ["static", "first", "all"])
     ratios = {}
     for row in chosen(settings):
-        if row.name.endswith(SYMBOLIC):
-            runs = rivals(row, (), settings)
-            arguments = runs[OURS].args
-            runs["static"] = partial(ex.compile(static(row), threads=settings.threads), *arguments)
-            expected = runs.pop("numpy")()
-            for name, run in runs.items():
-                check(run(), expected, TOLERANCE, f"{row.name}: {name}")
-            best = measure(runs, 0.3, time.process_time if settings.cpu_time else time.perf_counter)
-            if not ratios:
-                print_row("\nsymbolic sizes".ljust(45), ["static", "/ static"])
-            ratios[row.name] = best[OURS] / best["static"]
-            print_row(row.name, [show_time(best["static"]), f"{ratios[row.name]:.2f}"])
-    return not ratios or judge("worst symbolic row", max(ratios.values()), 1.2)
-
-
-def static(row: Workload) -> str:
-    """The row's source, with the sizes of its arguments written in."""
-    main = ex.parse(row.source)["main"]
-    params = ", ".join(
-        f"{param.name}: {param.type.dtype}{list(shape)}"
-        for param, shape in zip(main.params, row.shapes, strict=True)
-    )
-    return f"def main({params}):\n" + row.source.partition("\n")[2]
+        arguments, sizes = peers.arguments(row), list(row.sizes)
+        runs = {
+            label: partial(
+                ex.compile(row.with_symbolic(open), threads=settings.threads), *arguments
+            )
+            for label, open in (("static", ()), ("first", sizes[:1]), ("all", sizes))
+        }
+        expected = row.numpy(*arguments)
+        for name, run in runs.items():
+            check(run(), expected, TOLERANCE, f"{row.name}: {name}")
+        best = measure(runs, 0.15 if settings.quick else 0.4, settings.clock)
+        static = best.pop("static")
+        ratios |= {f"{row.name}, {label}": seconds / static for label, seconds in best.items()}
+        print_row(
+            row.name, [show_time(static), *(f"{each / static:.2f}" for each in best.values())]
+        )
+    worst = max(ratios, key=ratios.__getitem__)
+    return judge(f"worst symbolic row ({worst})", ratios[worst], 1.2)
 
 
 def run(settings: Settings) -> bool:
+    if not chosen(settings):
+        raise SystemExit(f"no row holds any of the words {', '.join(settings.rows)}")
     return all([against_peers(settings), symbolic_against_static(settings)])
 
 

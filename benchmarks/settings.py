@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
-WARM_UP = "def main(x: f32[300, 200], w: f32[200]):\n    return sum(exp(x) * w, axis=1)"
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,10 @@ class Settings:
     quick: bool = False
     every_peer: bool = False
     cpu_time: bool = False
+
+    @property
+    def clock(self) -> Callable[[], float]:
+        return time.process_time if self.cpu_time else time.perf_counter
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

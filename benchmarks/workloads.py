@@ -1,6 +1,6 @@
 """The programs that run time is measured on, each with its NumPy twin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,39 +9,49 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Workload:
-    name: str
-    source: str
+    title: str
+    params: str  # as in "x: m k, w: k n"
+    body: str  # its lines are joined by "; "
     numpy: Callable[..., Any]
-    shapes: tuple[tuple[int, ...], ...]
-    dtype: Any
-    target: float | None  # the most that it may take on one thread, as a multiple of NumPy's time
+    sizes: dict[str, int]
+    element: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.title} {'x'.join(map(str, self.sizes.values()))}"
+
+    @property
+    def dtype(self) -> Any:
+        return {"f32": np.float32, "f64": np.float64}[self.element]
+
+    @property
+    def axes(self) -> dict[str, list[str]]:
+        pairs = (param.split(":") for param in self.params.split(","))
+        return {param.strip(): names.split() for param, names in pairs}
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [tuple(self.sizes[axis] for axis in names) for names in self.axes.values()]
+
+    @property
+    def source(self) -> str:
+        return self.with_symbolic(())
+
+    def with_symbolic(self, symbolic: Collection[str]) -> str:
+        """The source, with these sizes left open."""
+        spelled = {key: key if key in symbolic else str(size) for key, size in self.sizes.items()}
+        signature = ", ".join(
+            f"{param}: {self.element}[{', '.join(spelled[axis] for axis in names)}]"
+            for param, names in self.axes.items()
+        )
+        lines = (f"    {line}\n" for line in self.body.split("; "))
+        return f"def main({signature}):\n" + "".join(lines)
 
 
 def workload(
-    name: str,
-    params: str,
-    body: str,
-    numpy: Callable[..., Any],
-    target: float | None = None,
-    symbolic: str = "",
-    dtype: str = "f32",
-    **sizes: int,
+    title: str, params: str, body: str, numpy: Callable[..., Any], dtype: str = "f32", **sizes: int
 ) -> Workload:
-    """`params` is like "x: m k, w: k n". The `symbolic` dimensions stay open in the source."""
-    axes = {
-        param.strip(): names.split() for param, names in (p.split(":") for p in params.split(","))
-    }
-    spelled = {key: key if key in symbolic.split() else str(size) for key, size in sizes.items()}
-    signature = ", ".join(
-        f"{param}: {dtype}[{', '.join(spelled[axis] for axis in names)}]"
-        for param, names in axes.items()
-    )
-    source = f"def main({signature}):\n" + "".join(f"    {line}\n" for line in body.split("; "))
-    shapes = tuple(tuple(sizes[axis] for axis in names) for names in axes.values())
-    label = f"{name} {'x'.join(map(str, sizes.values()))}" + (", symbolic" if symbolic else "")
-    return Workload(
-        label, source, numpy, shapes, {"f32": np.float32, "f64": np.float64}[dtype], target
-    )
+    return Workload(title, params, body, numpy, sizes, dtype)
 
 
 def softmax(x: np.ndarray) -> np.ndarray:
@@ -109,10 +119,10 @@ BIAS = ("bias and relu", "x: m n, b: n", "return relu(x + b)", lambda x, b: np.m
 SCALE = ("multiply and add", "x: m n, y: m n", "return x * y + x", lambda x, y: x * y + x)
 
 WORKLOADS = [
-    workload(*CHAIN, target=0.5, n=2**22),
-    workload(*SOFTMAX, target=0.5, m=2048, n=1024),
-    workload(*MATMUL, target=2, m=512, k=512, n=512),
-    workload(*NETWORK, target=2, m=128, a=784, b=512, c=256, d=10),
+    workload(*CHAIN, n=2**22),
+    workload(*SOFTMAX, m=2048, n=1024),
+    workload(*MATMUL, m=512, k=512, n=512),
+    workload(*NETWORK, m=128, a=784, b=512, c=256, d=10),
     workload(*SOFTMAX_WRITTEN_OUT, m=2048, n=1024),
     workload(*LAYER_NORM, m=2048, n=1024),
     workload(*LAYER_NORM_WRITTEN_OUT, m=2048, n=1024),
@@ -147,16 +157,15 @@ WORKLOADS = [
     workload(*MATMUL, m=67, k=67, n=67),
     workload(*BIAS, m=300_000, n=3),
     workload(*SCALE, m=300_000, n=3),
-    # The same programs, compiled once for any size.
-    workload(*CHAIN, symbolic="n", n=2**22),
-    workload(*SOFTMAX, symbolic="m n", m=2048, n=1024),
-    workload(*LAYER_NORM, symbolic="m n", m=2048, n=1024),
-    workload(*MATMUL, symbolic="m k n", m=512, k=512, n=512),
-    workload(*MATMUL, symbolic="m k n", m=509, k=521, n=499),
-    workload(*NETWORK, symbolic="m", m=128, a=784, b=512, c=256, d=10),
-    workload(*NETWORK, symbolic="m", m=1, a=784, b=512, c=256, d=10),
-    workload(*ATTENTION, symbolic="n", n=512, d=64),
-    workload(*MATVEC, symbolic="m n", m=2048, n=1024),
-    workload(*COLUMN_SUM, symbolic="m n", m=2048, n=1024),
-    workload(*SCALE, symbolic="m n", m=300_000, n=3),
+    workload(*NETWORK, m=1, a=784, b=512, c=256, d=10),
 ]
+
+# A small program, unlike any of those, that loads a compiler before the clock starts.
+WARM_UP = workload(
+    "warm-up",
+    "x: m n, w: n",
+    "return sum(exp(x) * w, axis=1)",
+    lambda x, w: (np.exp(x) * w).sum(axis=1),
+    m=300,
+    n=200,
+)

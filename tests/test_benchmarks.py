@@ -15,8 +15,10 @@ from benchmarks.workloads import WORKLOADS
 def test_every_workload_is_a_valid_program_for_its_arguments():
     assert set(run_time.HEADLINES) <= {row.name for row in WORKLOADS}
     for row in WORKLOADS:
-        params = ex.parse(run_time.static(row))["main"].params
-        assert [param.type.shape for param in params] == list(row.shapes)
+        params = ex.parse(row.source)["main"].params
+        assert [param.type.shape for param in params] == row.shapes
+        params = ex.parse(row.with_symbolic(row.sizes))["main"].params
+        assert [list(map(str, param.type.shape)) for param in params] == list(row.axes.values())
 
 
 def test_rows_are_picked_by_word_and_compared_with_numpy_when_there_is_no_peer(capsys):
@@ -28,7 +30,7 @@ def test_rows_are_picked_by_word_and_compared_with_numpy_when_there_is_no_peer(c
 
 def test_a_wrong_result_is_refused_before_it_is_timed():
     row = next(row for row in WORKLOADS if row.name == "matmul 67x67x67")
-    wrong = replace(row, source=row.source.replace("a @ b", "b @ a"))
+    wrong = replace(row, body="return b @ a")
     with pytest.raises(AssertionError, match=OURS):
         run_time.times(wrong.name, run_time.rivals(wrong, (), Settings()), Settings())
 
@@ -40,7 +42,7 @@ def test_a_missing_peer_is_skipped_by_name(monkeypatch, capsys):
 
 
 def test_a_peer_is_given_the_same_text_and_aligned_arguments():
-    chain = replace(WORKLOADS[0], shapes=((5,),) * 3)
+    chain = replace(WORKLOADS[0], sizes={"n": 5})
     arguments = peers.arguments(chain)
     assert all(array.ctypes.data % peers.ALIGNMENT == 0 for array in arguments)
     result = peers.as_python(chain, {"tanh": np.tanh})(*arguments)
