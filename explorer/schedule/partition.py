@@ -38,7 +38,7 @@ def turns(loop: ir.For, scope: Scope) -> dict[ir.Node, Turn]:
     """
     start, stop = bounds_of(loop, scope)
     position, inner = dims.of(loop.var), declared_in(loop)
-    found = {}
+    found: dict[ir.Node, Turn] = {}
     for node in ir.post_order(loop.body):
         if not isinstance(node, ir.Call) or not any(arg is loop.var for arg in node.args):
             continue

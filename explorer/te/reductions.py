@@ -7,6 +7,7 @@ adds a few terms plainly, wherever it can.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
 
@@ -37,7 +38,7 @@ def reduction(
         result = loops.in_blocks()
     elif _is_row_of_any_length(expr, scope):
         result = loops.by_length()
-    elif isinstance(count, int) and is_light(expr.value, lowering.ready):
+    elif is_light(expr.value, lowering.ready):
         result = loops.by_quarters()
     else:
         result = loops.plain("f64")
@@ -144,21 +145,25 @@ class _Loops:
         Unlike a block, this leaves neighbours in memory for the lanes of a vector.
         """
         axes, total = self.expr.axes, self.total("f64")
-        axis = max(axes, key=lambda each: cast(int, each.stop))
-        quarter = axis.stop // 4
-        for start, stop, terms in ((0, quarter, 4), (4 * quarter, axis.stop, 1)):
-            if start == stop:
-                continue
-            loop, index = self.open(
-                tuple(Axis(a.name, stop, start) if a is axis else a for a in axes)
-            )
+        axis = max(axes, key=lambda each: each.stop if isinstance(each.stop, int) else math.inf)
+        quarter, left_over = axis.stop // 4, axis.stop % 4
+
+        def open_stretch(start: Dim, count: Dim) -> tuple[Scope, tuple[Dim, ...]]:
+            stretch = Axis(axis.name, start + count, start)
+            return self.open(tuple(stretch if each is axis else each for each in axes))
+
+        if quarter != 0:
+            loop, index = open_stretch(0, quarter)
             part = self.start("part", "f32", loop)
-            inner, (which,) = self.lowering.open(loop, [Axis("quarter", terms)], self.owner.spans)
-            index = tuple(
-                i + which * quarter * (a is axis) for a, i in zip(axes, index, strict=True)
-            )
+            inner, (which,) = self.lowering.open(loop, [Axis("quarter", 4)], self.owner.spans)
+            at = axes.index(axis)
+            index = (*index[:at], index[at] + which * quarter, *index[at + 1 :])
             part.update(inner, self.term(index, inner))
             inner.close(loop)
             total.update(loop, part.var)
+            self.close(loop)
+        if left_over != 0:
+            loop, index = open_stretch(4 * quarter, left_over)
+            total.update(loop, self.term(index, loop))
             self.close(loop)
         return total.var

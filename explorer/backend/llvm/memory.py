@@ -1,6 +1,7 @@
 """Loads, stores, their bounds checks, and scratch buffers."""
 
 import math
+from collections.abc import Iterator
 from typing import TypeGuard
 
 from explorer import dtypes, limits
@@ -49,9 +50,11 @@ def _is_strided(index: Value | Ramp, f: Function) -> TypeGuard[Ramp]:
     return isinstance(index, Ramp) and not index.is_contiguous and f.mask_for(index.lanes) is None
 
 
-def _lane_address(f: Function, buffer: Value, dtype: str, index: Ramp, lane: int) -> Value:
-    first = _address(f, buffer, dtype, index.start)
-    return _address(f, first, dtype, f.binary("mul", index.step, lane)) if lane else first
+def _lane_addresses(f: Function, buffer: Value, dtype: str, index: Ramp) -> Iterator[Value]:
+    """Each is one step from the last, so that no register holds a multiple of the step."""
+    yield (address := _address(f, buffer, dtype, index.start))
+    for _ in range(index.lanes - 1):
+        yield (address := _address(f, address, dtype, index.step))
 
 
 def _load_strided(f: Function, buffer: Value, dtype: str, index: Ramp) -> Value:
@@ -59,13 +62,14 @@ def _load_strided(f: Function, buffer: Value, dtype: str, index: Ramp) -> Value:
     if index.step.is_constant and abs(step := int(index.step.text)) <= _MAX_DENSE_STEP:
         # Load all that lies between the two ends, and pick from it.
         lowest = 0 if step > 0 else lanes - 1
-        address = _lane_address(f, buffer, dtype, index, lowest)
+        first = _address(f, buffer, dtype, index.start)
+        address = _address(f, first, dtype, constant(step * lowest)) if lowest else first
         stretch = f.load(address, dtype, abs(step) * (lanes - 1) + 1)
         picks = ", ".join(f"i32 {(lane - lowest) * step}" for lane in range(lanes))
         return f.shuffle(stretch, Value(f"<{picks}>", "i32", lanes))
     vector = Value("poison", dtype, lanes)
-    for lane in range(lanes):
-        element = f.load(_lane_address(f, buffer, dtype, index, lane), dtype)
+    for lane, address in enumerate(_lane_addresses(f, buffer, dtype, index)):
+        element = f.load(address, dtype)
         vector = f.pure(f"insertelement {vector}, {element}, i64 {lane}", dtype, lanes)
     return vector
 
@@ -92,8 +96,8 @@ def store(f: Function, buffer: Value, index: Value | Ramp, value: Value) -> None
     if value.dtype == "bool":
         value = f.convert("zext", value, "u8")
     if _is_strided(index, f):
-        for lane in range(index.lanes):
-            f.store(f.extract(value, lane), _lane_address(f, buffer, value.dtype, index, lane))
+        for lane, address in enumerate(_lane_addresses(f, buffer, value.dtype, index)):
+            f.store(f.extract(value, lane), address)
         return
     address, mask = _address(f, buffer, value.dtype, index), f.mask_for(value.lanes)
     if mask is None and not address.lanes:

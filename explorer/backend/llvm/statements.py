@@ -13,6 +13,7 @@ from explorer.errors import DiagnosticError
 from explorer.ir.dims import Dim
 
 _TYPICAL_ROUNDS = 1024  # of an innermost loop whose length is not known
+_FEW_ROUNDS = 16
 
 
 def body(f: Function, statements: ir.Body) -> None:
@@ -166,6 +167,8 @@ def _rounds(f: Function, loop: ir.For, start: Value, stop: Value, done: str) -> 
     name, outer_cost, innermost = loop.var.name, f.cost, _is_innermost(loop)
     rounds = f.facts.exact(loop.stop) - f.facts.exact(loop.start)
     most = f.facts.interval(rounds)[1]
+    if most > _FEW_ROUNDS and innermost and f.facts.nonnegative(_FEW_ROUNDS - rounds, 4):
+        most = _FEW_ROUNDS  # one block of a longer loop, as in `range(i, minimum(i + 8, n))`
     may_be_long = innermost and most > polls.STRETCH
     in_stretches = may_be_long and not _walks_a_buffer(f, loop, rounds)
     counter = f.alloca("i64", f"{name}_addr")

@@ -120,8 +120,8 @@ def _join_short_rows(machine: Machine, loop: ir.For, scope: Scope) -> ir.Body | 
 
 
 def _register_lanes(loop: ir.For, machine: Machine) -> int:
-    """How many of the widest elements that the loop reads fit in a register."""
-    nodes = ir.post_order(loop)
+    """How many of the widest elements that the innermost loops read fit in a register."""
+    nodes = ir.post_order(each for each in loops_in(loop) if not loops_in(each.body))
     moved = [node for node in nodes if isinstance(node, ir.Load)]
     buffers = [node.buffer for node in moved or nodes if isinstance(node, ir.Load | ir.Store)]
     return min((machine.lanes(ir.dtype_of(b.type)) for b in buffers), default=machine.lanes("i64"))
