@@ -42,17 +42,21 @@ def import_time(settings: Settings) -> bool:
 
 
 def leaks(settings: Settings) -> bool:
-    """Every round is a new program. The first fifth fill the allocators' pools."""
-    rounds = 20 if settings.quick else 500
+    """Every round is a new program. Five stretches of rounds count, after two that do not.
+
+    A dropped program waits for Python's cycle collector, so the heap first grows until it can
+    hold the most that ever wait together.
+    """
+    stretch = 3 if settings.quick else 100
     x, sizes = random(64), []
-    for count in range(1, rounds + 1):
+    for count in range(1, 7 * stretch + 1):
         result = ex.compile(f"def main(x: f32[n]):\n    return x * x + {count}")(x)
         check(result, x * x + count, 1e-6, f"round {count}")
-        if count % (rounds // 5) == 0:
+        if count % stretch == 0:
             gc.collect()
             sizes.append(psutil.Process().memory_info().rss / 2**10)
-    print(f"MiB after each {rounds // 5} rounds:", *(f"{size / 2**10:.1f}" for size in sizes))
-    kept = (sizes[-1] - sizes[0]) / (rounds * 4 / 5)
+    print(f"MiB after each {stretch} rounds:", *(f"{size / 2**10:.1f}" for size in sizes))
+    kept = (sizes[-1] - sizes[1]) / (5 * stretch)
     return judge("KiB kept for each program compiled and dropped", kept, 4) or settings.quick
 
 

@@ -3,6 +3,7 @@
 import itertools
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -44,19 +45,27 @@ def cost(program: str, operators: int) -> tuple[float, int]:
     return taken
 
 
+def sampled(program: str, quick: bool) -> dict[int, list[tuple[float, int]]]:
+    """The costs at each size.
+
+    A shared machine's speed drifts by more than the target allows. So the short compilations are
+    repeated beside the long one for as long as it takes, and all sizes meet the same drift.
+    """
+    samples: dict[int, list[tuple[float, int]]] = {100: [], 1000: []}
+    with ThreadPoolExecutor(1) as pool:
+        long = None if quick else pool.submit(in_fresh_process, cost, program, 10_000)
+        while not samples[1000] or (long and not long.done()):
+            for operators, taken in samples.items():
+                taken.append(in_fresh_process(cost, program, operators))
+    return {**samples, 10_000: [long.result()]} if long else samples
+
+
 def run(settings: Settings) -> bool:
-    # A shared machine's speed drifts. The long run gets its average, so the short ones are taken
-    # before and after it, and their median counts: their best would be that of its best moment.
-    short = [100, 1000]
-    sizes = short if settings.quick else [*short * 3, 10_000, *short * 2]
     met = []
     for program in LINES:
-        samples: dict[int, list[tuple[float, int]]] = {}
-        for operators in sizes:
-            samples.setdefault(operators, []).append(in_fresh_process(cost, program, operators))
         costs = []
-        for operators, taken in samples.items():
-            seconds, size = np.median(taken, axis=0)
+        for operators, taken in sampled(program, settings.quick).items():
+            seconds, size = np.mean(taken, axis=0)
             print(
                 f"{program:<12} {operators:>6} operators {seconds:8.2f} s {size / 2**20:8.1f} MiB"
             )
