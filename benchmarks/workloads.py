@@ -153,6 +153,7 @@ WORKLOADS = [
     workload(*MATMUL, m=20_000, k=64, n=64),
     workload(*MATMUL, m=64, k=20_000, n=64),
     workload(*MATMUL, m=4, k=1024, n=1024),
+    workload(*MATMUL, m=32, k=2003, n=1009),
     workload(*MATMUL, m=4096, k=256, n=3),
     workload(*MATMUL, m=67, k=67, n=67),
     workload(*BIAS, m=300_000, n=3),

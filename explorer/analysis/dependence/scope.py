@@ -108,12 +108,13 @@ class Scope:
     # What the variables that never change stand for. Each is bound once, so scopes share this.
     values: dict[ir.Var, Dim] = field(default_factory=dict)
     module: ir.Module | None = None  # without it, a call of a kernel may do anything
+    extents: tuple[Dim, ...] = ()  # of the kernel's buffers
 
     @staticmethod
     def of(kernel: ir.Kernel, module: ir.Module | None = None) -> Scope:
         shapes = [p.type.shape for p in kernel.params if isinstance(p.type, ir.BufferType)]
         extents = dict.fromkeys(extent for shape in shapes for extent in shape)
-        return Scope(module=module).given(*extents).entering(kernel.body)
+        return Scope(module=module, extents=tuple(extents)).given(*extents).entering(kernel.body)
 
     # Moving
 
@@ -121,7 +122,7 @@ class Scope:
         new = [fact for fact in facts if not isinstance(fact, int) or fact < 0]
         if not new:
             return self
-        return Scope((*self.facts, *new), self.mutable, self.values, self.module)
+        return Scope((*self.facts, *new), self.mutable, self.values, self.module, self.extents)
 
     def entering(self, body: ir.Body) -> Scope:
         """The scope that also knows the variables that `body` itself declares."""

@@ -1,6 +1,6 @@
 """The cost model that the automatic loop passes share. Its unit is roughly one instruction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from explorer import dtypes, ir
@@ -12,6 +12,7 @@ from explorer.runtime import host
 from explorer.schedule.nests import bodies, loops_in, mentions
 
 TYPICAL_EXTENT = 256  # what a symbolic dimension is taken to be
+_TYPICAL_WINDOW = 3  # unless an extent subtracts it, as `h - r + 1` does a filter's side
 LINE_BYTES = 64  # what the cache fetches at a time
 
 _SLOW_OPERATORS = dict.fromkeys(("divide", "sqrt", "rsqrt", "floor_divide", "remainder"), 4)
@@ -73,8 +74,20 @@ def rounds(loop: ir.For, scope: Scope, unknown: int = TYPICAL_EXTENT) -> int:
     extent = scope.extent(loop)
     if (most := constant_bound(extent)) is not None:
         return max(most, 0)
-    guess = unknown if extent is None else dims.substitute(extent, lambda _: unknown)
+    if extent is None:
+        return unknown
+    windows = {var for each in scope.extents for var in _subtracted(each)}
+    guess = dims.substitute(extent, lambda var: _TYPICAL_WINDOW if var in windows else unknown)
     return guess if isinstance(guess, int) and guess > 0 else unknown
+
+
+def _subtracted(dim: ir.Dim) -> Iterator[ir.Var]:
+    for monomial, factor in dims.terms(dim).items():
+        for atom in monomial:
+            if isinstance(atom, dims.Apply):
+                yield from _subtracted(atom.left)
+            elif factor < 0:
+                yield atom
 
 
 @ir.memoized

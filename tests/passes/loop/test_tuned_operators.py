@@ -80,11 +80,11 @@ def test_tuned_code_agrees_with_numpy(number):
 
 def test_a_few_rows_of_a_symbolic_batch_pack_no_panel():
     trace = ex.trace("def main(x: f32[m, 300], w: f32[300, 301]): return relu(x @ w)")
-    few, many = trace["tile_loops"].text.split("if m <= 3:")[1].split("else:")
+    few, many = trace["tile_loops"].text.split("if m <= 6:")[1].split("else:")
     assert "w_panel" in many and "w_panel" not in few
     generator = np.random.default_rng(0)
     w = generator.integers(-3, 4, (300, 301)).astype(np.float32)
-    for rows in (0, 1, 3, 4):
+    for rows in (0, 1, 6, 7):
         x = generator.integers(-3, 4, (rows, 300)).astype(np.float32)
         np.testing.assert_array_equal(trace.executable(x, w), np.maximum(x @ w, 0))
 
@@ -173,3 +173,36 @@ def f(A: i64[12800]):
     a, i = np.zeros(12800, np.int64), np.arange(12800)
     run(a)
     np.testing.assert_array_equal(a, (i // divisor * 1000 + i % divisor + i // 5) * (i < stop))
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+def test_a_convolution_of_any_batch_is_tiled_as_one_of_a_small_batch(padding):
+    def tile(batch):
+        source = f"def main(x: f32[{batch}, 8, 30, 30], w: f32[24, 8, 3, 3]): "
+        trace = ex.trace(source + f"return conv2d(x, w, padding={padding})", TUNED_FOR_AVX2)
+        return next(r.message for r in trace["tile_loops"].remarks if r.rule == "register_tile")
+
+    assert tile("batch") == tile(2)
+
+
+@pytest.mark.parametrize("rows", [16, 32, 64])
+def test_a_large_operand_is_packed_and_never_read_down_its_columns(rows):
+    source = f"def main(a: f32[{rows}, 2048], b: f32[2048, 1024]): return a @ b"
+    assert "b_panel" in ex.trace(source, TUNED_FOR_AVX2)["tile_loops"].text
+
+
+def test_a_symbolic_filter_is_taken_to_be_small():
+    source = "def main(x: f32[b, c, h, h], w: f32[f, c, r, r]): return conv2d(x, w, stride=2)"
+    assert "acc += x_panel" in (text := ex.trace(source, TUNED_FOR_AVX2)["vectorize"].text)
+    assert "reduce_lanes" not in text
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(13, 531), (13, 640), ("m", 577)])
+def test_an_operand_far_beyond_the_cache_fills_several_panels_in_one_visit(rows, columns):
+    tile = ex.passes.tile_loops.with_options(vector_bytes=32, registers=16, cache_bytes=1024)
+    source = f"def main(a: f32[{rows}, 37], b: f32[37, {columns}]): return relu(a @ b)"
+    trace = ex.trace(source, TUNED_FOR_AVX2.replace("tile_loops", tile))
+    assert "b_panel = alloc(f32[4, 37, 16]" in trace["tile_loops"].text
+    generator = np.random.default_rng(0)
+    a, b = (generator.integers(-3, 4, s).astype(np.float32) for s in ((13, 37), (37, columns)))
+    np.testing.assert_array_equal(trace.executable(a, b), np.maximum(a @ b, 0))

@@ -7,13 +7,14 @@ from explorer.errors import ScheduleError
 from explorer.passes.loop._tiling.copies import block_patches, join_short_rows
 from explorer.passes.loop._tiling.dots import block_dot_products
 from explorer.passes.loop._tiling.nest import Nest
-from explorer.passes.loop._tiling.registers import best_tile, block_registers
+from explorer.passes.loop._tiling.registers import Tile, best_tile, block_registers
 from explorer.passes.loop._tiling.strips import walk_along_rows
 from explorer.passes.remarks import remark
+from explorer.schedule.nests import bounds_of
 
 __all__ = ["Nest", "tiled"]
 
-_FEW_ROWS = 3
+_FEW_ROWS = 6
 _LARGE_OPERAND = 2**16  # elements
 
 
@@ -24,8 +25,7 @@ def tiled(nest: Nest) -> ir.Body | None:
             pass
         elif tile := best_tile(nest):
             block_registers(nest, tile)
-            if tile.row is nest.root.var:
-                _skip_tiles_for_few_rows(nest)
+            _skip_tiles_for_few_rows(nest, tile)
         else:
             walk_along_rows(nest)
     elif len(nest.loops) == nest.depth:
@@ -35,16 +35,18 @@ def tiled(nest: Nest) -> ir.Body | None:
     return nest.body if nest.changed else None
 
 
-def _skip_tiles_for_few_rows(nest: Nest) -> None:
-    """Packing an operand takes as long as three rows that stream over it, as it lies."""
+def _skip_tiles_for_few_rows(nest: Nest, tile: Tile) -> None:
+    """A panel that serves only one tile of rows does not pay. They stream over the operand."""
     height = nest.scope.extent(nest.root)
-    if height is None or isinstance(height, int):
+    if nest.outputs != [nest.root.var, tile.column] or height is None or isinstance(height, int):
         return
-    if nest.product(var for var in nest.rounds if var is not nest.root.var) < _LARGE_OPERAND:
+    if nest.product(var for var in nest.rounds if var is not tile.row) < _LARGE_OPERAND:
         return  # the operand is small, and so is what could be saved
-    copy = Nest(ir.clone(nest.root), nest.scope, nest.machine)
+    # The bound changes nothing where the copy runs, but it gives its scratch a fixed size.
+    stop = ir.dims.minimum(height, _FEW_ROWS) + bounds_of(nest.root, nest.scope)[0]
+    copy = Nest(ir.clone(ir.evolve(nest.root, stop=ir.from_dim(stop))), nest.scope, nest.machine)
     with suppress(ScheduleError):
-        walk_along_rows(copy)
+        walk_along_rows(copy, sharing=copy.outputs[:1])
         if copy.changed:
             few = ir.inherit_spans(ir.from_dim(height) <= _FEW_ROWS, nest.root.spans)
             nest.body = (ir.Branch(few, copy.body, nest.body, spans=nest.root.spans),)

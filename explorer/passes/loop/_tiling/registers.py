@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from explorer import dtypes, ir
+from explorer.analysis.dependence import Access
 from explorer.passes.loop._costs import is_contiguous, is_strided, moves_with
 from explorer.passes.loop._tiling.nest import Nest
 from explorer.passes.remarks import remark
-from explorer.schedule.nests import loops_in
+from explorer.schedule.nests import loops_in, perfect_nest
 from explorer.schedule.split import split
 
 _ADDS_IN_FLIGHT = 10  # two units, each of which takes four or five cycles over a multiply-add
@@ -15,6 +16,9 @@ _COMBINING_CYCLES = 12  # to add up the lanes of a vector
 _MAX_ROWS = 8  # each needs a general register for its address
 _ROWS_PER_PANEL = 512  # at least, so that packing is a small part of the work
 _PANELS_PER_ROW_PACKING = 8
+_PANELS_PER_GROUP = 4
+_LEAST_GROUPS = 8  # for threads to share
+_TYPICAL_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -35,18 +39,24 @@ def best_tile(nest: Nest) -> Tile | None:
     for column, row in permutations(reversed(nest.outputs[-4:]), 2):
         across = [read for read in nest.reads if moves_with(read, column)]
         down = [read for read in nest.reads if moves_with(read, row)]
-        height, width = nest.rounds[row], nest.rounds[column]
+        height = _TYPICAL_BATCH if _is_symbolic_batch(nest, row) else nest.rounds[row]
+        width = 1 if _is_symbolic_batch(nest, column) else nest.rounds[column]
         if not across or not down or set(across) & set(down) or min(height, width) < 2:
             continue
         packing = sum(2 / lanes if is_contiguous(read, column) else 1 for read in across)
         storing = sum(is_strided(store, column) for store in stores)
+        # An operand whose terms lie far apart costs a cache line for each, once for each panel.
+        gathering = sum(is_strided(read, nest.terms[-1]) for read in down)
+        testing = sum(read.guarded for read in down)  # a panel would settle the tests once
         for vectors in (2, 4, 1):
             # Beside the accumulators, registers hold a row of the panel and one broadcast.
             most = min((nest.machine.registers - vectors - 1) // vectors, _MAX_ROWS, height)
             for rows in range(most, 0, -1):
                 cycles = max(rows * vectors, _ADDS_IN_FLIGHT) / 2 + (rows + vectors) / 8
+                cycles += rows * testing
                 tiles = -(-height // rows) * -(-width // (vectors * lanes))
-                cost = tiles * cycles / (height * width) + packing / height + storing / length
+                cost = tiles * cycles / (height * width)
+                cost += packing / height + gathering / width + storing / length
                 costs[Tile(row, column, rows, vectors * lanes)] = cost
     best = min(costs, key=costs.__getitem__, default=None)
     # With no tile, each result is a dot product. That is better where too little is shared.
@@ -58,6 +68,13 @@ def best_tile(nest: Nest) -> Tile | None:
     return best
 
 
+def _is_symbolic_batch(nest: Nest, var: ir.Var) -> bool:
+    """It is often small, so it is a poor side for a tile where there are two others."""
+    return (
+        var is nest.outputs[0] and len(nest.outputs) > 2 and not isinstance(nest.extent(var), int)
+    )
+
+
 def _summed_rounds(nest: Nest) -> int:
     return nest.product(var for var in nest.rounds if var not in nest.outputs)
 
@@ -67,19 +84,28 @@ def block_registers(nest: Nest, tile: Tile) -> None:
     blocks, row_tiles, row = _split_rows(nest, tile)
     panels, column = nest.split(tile.column, tile.columns)
     others = [var for var in nest.outputs if var not in (tile.row, tile.column)]
+    across = [read for read in nest.reads if moves_with(read, tile.column)]
+    in_group: list[ir.Var] = []
+    if panels and row_tiles and _is_far(nest, tile, across):
+        groups, within = ir.size_var(f"{tile.column.name}_group"), ir.evolve(panels[0])
+        nest.apply(panels[0], split, _PANELS_PER_GROUP, groups, within)
+        panels, in_group = [groups], [within]
     around_panel = [*others, *blocks, *panels]
-    nest.reorder([*around_panel, *row_tiles, row, column])
+    nest.reorder([*around_panel, *in_group, *row_tiles, row, column])
     remark(
         "register_tile",
         f"{tile.rows} rounds of `{tile.row.name}` by {tile.columns} of `{tile.column.name}` are"
         " summed together, so each value that is loaded serves a whole row or column of them",
         nest.root,
     )
-    across = [read for read in nest.reads if moves_with(read, tile.column)]
     ragged = not panels and nest.rounds[tile.column] < tile.columns
     wanted = [read for read in across if row_tiles or ragged or is_strided(read, tile.column)]
     for buffer in dict.fromkeys(read.place for read in wanted):
         nest.pack(buffer, around_panel, column, tile.columns)
+    for fill in nest.loop(panels[0]).body[:-1] if in_group else ():
+        if isinstance(fill, ir.For):
+            panel, *terms, _ = (loop.var for loop in perfect_nest(fill))
+            nest.reorder([*terms, panel])
     # Rows that lie side by side in memory would use a small part of each cache line.
     if nest.rounds[tile.column] >= _PANELS_PER_ROW_PACKING * tile.columns:
         term = nest.terms[-1]
@@ -87,6 +113,19 @@ def block_registers(nest: Nest, tile: Tile) -> None:
         for buffer in dict.fromkeys(read.place for read in wanted):
             nest.pack(buffer, [*others, *blocks], row, tile.rows)
     nest.set_epilogue_apart((row, tile.rows), (column, tile.columns))
+
+
+def _is_far(nest: Nest, tile: Tile, across: list[Access]) -> bool:
+    """Is the operand far beyond the cache? Then each visit to a row should fill several panels."""
+    extents = [nest.extent(var) for var in nest.terms]
+    if len(extents) != 1 or not isinstance(extents[0], int):
+        return False
+    size = extents[0] * nest.rounds[tile.column] * dtypes.itemsize(nest.dtype)
+    return (
+        size > 4 * nest.machine.cache_bytes
+        and nest.rounds[tile.column] >= _LEAST_GROUPS * _PANELS_PER_GROUP * tile.columns
+        and all(is_contiguous(r, tile.column) and moves_with(r, nest.terms[0]) for r in across)
+    )
 
 
 def _split_rows(nest: Nest, tile: Tile) -> tuple[list[ir.Var], list[ir.Var], ir.Var]:

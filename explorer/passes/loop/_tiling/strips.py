@@ -1,5 +1,7 @@
 """Reductions that stride down columns are turned to walk along rows."""
 
+from collections.abc import Sequence
+
 from explorer import dtypes, ir
 from explorer.passes.loop._costs import is_contiguous, is_strided, moves_with
 from explorer.passes.loop._tiling.nest import Nest
@@ -13,8 +15,11 @@ _LONE_STRIP_BYTES = 8192  # longer is quicker still, where no threads need strip
 _ROWS_PER_STRIP = 8
 
 
-def walk_along_rows(nest: Nest) -> None:
-    """Keep a strip of totals in memory, and add a few rows to it at a time."""
+def walk_along_rows(nest: Nest, sharing: Sequence[ir.Var] = ()) -> None:
+    """Keep a strip of totals in memory, and add a few rows to it at a time.
+
+    The loops in `sharing` read the same rows, so they take their turns while those are near.
+    """
     assert nest.update is not None
     around = [loop.var for loop in nest.update.loops if isinstance(loop, ir.For)]
     column, term = nest.outputs[-1], around[-1]
@@ -31,10 +36,10 @@ def walk_along_rows(nest: Nest) -> None:
     ):
         return
     strip_bytes = _STRIP_BYTES if host.usable_cores() > 1 else _LONE_STRIP_BYTES
-    _, strip = nest.split(column, strip_bytes // dtypes.itemsize(dtype))
+    strips, strip = nest.split(column, strip_bytes // dtypes.itemsize(dtype))
     is_block = nest.rounds[term] == _ROWS_PER_STRIP  # as a long sum has, to stay accurate
     steps, rows = ([], term) if is_block else nest.split(term, _ROWS_PER_STRIP)
-    nest.reorder([*between, *steps, strip, rows])
+    nest.reorder([*strips, *between, *steps, *sharing, strip, rows])
     for total in {
         s.buffer: None for s in ir.statements(nest.loop(rows)) if isinstance(s, ir.Store)
     }:
