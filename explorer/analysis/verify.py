@@ -100,6 +100,9 @@ class _Scopes:
             )
         if dims and ir.op_name(value) != "match_cast":
             raise DiagnosticError("only `match_cast` binds dimensions")
+        for operand in ir.children(value) if dims else ():
+            if not isinstance(operand, ir.Op):
+                self.visit(operand)  # it comes before the dimensions that it binds
         for dim in dims:
             self.bind(dim)
         if isinstance(value, ir.Function):

@@ -91,7 +91,7 @@ def read_operator_call(
     """The signature says which arguments are operands, and which are compile-time attributes."""
     bound = signature.bind(call.args, call.keywords)
     operands: list[ast.expr] = []
-    attrs: dict[str, Any] = {}
+    settings: dict[Param, ast.expr] = {}
     is_spread = False
     for param in signature.params:
         if (written := bound.get(param.name)) is None:
@@ -99,7 +99,7 @@ def read_operator_call(
         if isinstance(written, list):
             operands += written
         elif param.is_attribute:
-            attrs[param.name] = _attribute(reader, param, written)
+            settings[param] = written
         elif param.kind == "group":
             operands += items(written)
             # `concatenate(parts)`, where the brackets are in the value of `parts`.
@@ -110,11 +110,13 @@ def read_operator_call(
             reader.fail(written, f"`{signature.name}` needs a value for `{param.name}`", hint)
         else:
             operands.append(index_array(written) if param.name == "indices" else written)
+    calls_later = any(isinstance(n, ast.Call) for s in settings.values() for n in ast.walk(s))
     values = (
         [surface.Spread(reader.expr(reader.shared(operands[0])))]
         if is_spread
-        else reader.arguments(operands)
+        else reader.arguments(operands, at_once=calls_later)
     )
+    attrs = {param.name: _attribute(reader, param, node) for param, node in settings.items()}
     return reader.apply(signature.name, values, call.node, **attrs)
 
 

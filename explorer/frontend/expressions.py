@@ -274,10 +274,13 @@ class ExpressionReader(ABC):
             keywords[keyword.arg] = keyword.value
         return keywords
 
-    def arguments(self, nodes: Sequence[ast.expr]) -> Sequence[ir.Expr]:
-        """Keywords may be written in any order. They are evaluated in that order."""
+    def arguments(self, nodes: Sequence[ast.expr], at_once: bool = False) -> Sequence[ir.Expr]:
+        """Keywords may be written in any order. They are evaluated in that order.
+
+        `at_once` is for when more is to be evaluated before the values are used.
+        """
         as_written = sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
-        if as_written == list(nodes):
+        if as_written == list(nodes) and not at_once:
             return self.in_order(nodes)
         values = dict(zip(as_written, self.evaluated(as_written), strict=True))
         return [values[node] for node in nodes]
@@ -319,5 +322,5 @@ class ExpressionReader(ABC):
             shape = self.globals.namespace.get(node.id)
             if isinstance(shape, tuple) and all(isinstance(n, int | np.integer) for n in shape):
                 return tuple(map(int, shape))
-        value = self.expr(node)
+        (value,) = self.evaluated([node])  # only its type may be used, but a call is still made
         return value.value if isinstance(value, ir.Literal) else value

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from explorer import dtypes
+from explorer import dtypes, limits
 from explorer.errors import ArgumentError, ExplorerError, RunError
 from explorer.runtime import types
 from explorer.runtime.buffers import BufferView, describe, is_plain, plain_array
@@ -153,6 +153,9 @@ class TensorChecker:
         if isinstance(value, tuple) and self.error is RunError and not isinstance(value, FixedList):
             raise self._mismatch(place, type, value)  # a program's own tuple is no tensor
         dtype = dtypes.NUMPY[type.dtype]
+        if isinstance(value, range) and value[limits.ALLOCATION_BYTES // 64 :]:
+            hint = "make the array with `np.arange`"  # each element would first be a Python int
+            raise self._mismatch(place, type, repr(value), "it is too long", hint)
         try:
             found = np.array(value)
             kind = found.dtype.kind

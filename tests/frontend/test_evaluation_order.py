@@ -3,6 +3,7 @@
 import pytest
 
 import explorer as ex
+from explorer.analysis.verify import verify
 from tests.support import assert_round_trips
 
 # `next_()` gives 1, then 2, and so on.
@@ -38,6 +39,8 @@ def main():
         ("y = row().shape[0], count.value", (3, 1)),
         ("y = len(row()) + row().ndim + (row() * 2).size + row().shape[-1], count.value", (10, 4)),
         ("y = sum(ones(row().shape, dtype=i64)), count.value", (3, 1)),
+        ("y = len(zeros((3, next_())[0])), count.value", (3, 1)),
+        ("y = row().reshape(row().shape)[0], count.value", (1, 2)),
         ("y = (len(row()) if count.value > 0 else 0), count.value", (0, 0)),
     ],
 )
@@ -60,3 +63,16 @@ def main(x: f32[n]):
     assert run([1, 2]) == 2
     with pytest.raises(ex.RunError, match="not positive"):
         run([1, -2])
+
+
+def test_a_cast_cannot_read_the_dimension_that_it_binds():
+    module = ex.parse("def main(k: i64): return match_cast(arange(k), i64[n])")
+    main = module["main"]
+    cast = next(binding for binding in main.body.bindings if binding.dims)
+    early = ex.ir.evolve(
+        cast, value=ex.ir.evolve(cast.value, args=(ex.ir.call("arange", start=cast.dims[0]),))
+    )
+    bindings = tuple(early if binding is cast else binding for binding in main.body.bindings)
+    wrong = module.updated(ex.ir.evolve(main, body=ex.ir.evolve(main.body, bindings=bindings)))
+    with pytest.raises(ex.DiagnosticError, match="`n`"):
+        verify(wrong)

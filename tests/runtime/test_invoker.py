@@ -116,6 +116,7 @@ def named(record, name="x"):
         ([named(VECTOR)], ["wrong", "also"], {}, "expected 1 argument.*got 2"),
         ([named(VECTOR)], [[1, [2]]], {}, "rows differ"),
         ([named("i8")], [128], {}, "does not fit in i8"),
+        ([named(["ndarray", "i64", 1, None])], [range(10**30)], {}, "it is too long"),
         ([named("u64")], [-1], {}, "does not fit in u64"),
         ([named("i64")], [2**70], {}, "does not fit in i64"),
         ([named("i32")], [1.5], {}, "does not hold i32"),
