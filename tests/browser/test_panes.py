@@ -143,6 +143,7 @@ def test_llvms_passes_other_targets_and_explanations(explore):
 
     explorer.select("emit_assembly")
     targets = explorer.find('select[aria-label="Target"]')
+    menu = targets.element_handle()
     for name, sign in (
         ("x86-64", "rdi"),
         ("AArch64", "x0"),
@@ -151,6 +152,7 @@ def test_llvms_passes_other_targets_and_explanations(explore):
     ):
         targets.select_option(label=name)
         expect(explorer.code).to_contain_text(re.compile(rf"\b{sign}\b"))
+    assert menu.evaluate("e => e.isConnected")  # no answer replaced it, as it may be open
 
 
 def test_the_vm_steps_both_ways_and_the_chart_shows_reuse(explore):

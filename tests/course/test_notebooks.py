@@ -24,7 +24,7 @@ RELIED_ON = {
     ],
     4: [
         r"Changed by: .*double_by_adding",
-        r"`cancel_log_exp` is wrong(?s:.*?)main\(-0.0\)",
+        r"`cancel_log_exp` is wrong: it gives another result",
         r"`cancel` is wrong",
         r"`cancel_integers` agrees",
     ],

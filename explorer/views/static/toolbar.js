@@ -12,17 +12,25 @@ const TAB_LABELS = {
   vm: "VM",
 };
 
-function picker(label, options, chosen, choose) {
-  return h(
-    "select.xp-select",
-    {
-      "aria-label": label,
-      title: label,
-      "data-key": label,
-      onchange: (event) => choose(event.target.value),
-    },
-    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
-  );
+/** A menu that outlives each redraw, since replacing it would close it under the user's hand. */
+class Picker {
+  constructor(label, choose) {
+    const onchange = (event) => choose(event.target.value);
+    this.element = h("select.xp-select", { "aria-label": label, title: label, onchange });
+  }
+
+  /** `options` are pairs of a value and its text. With false in their place, it is hidden. */
+  show(options, chosen) {
+    this.element.hidden = !options;
+    if (!options) return;
+    const listed = JSON.stringify(options);
+    if (listed !== this.listed) {
+      const items = options.map(([value, text]) => h("option", { value }, text));
+      fill(this.element, items);
+    }
+    this.listed = listed;
+    if (this.element.value !== chosen) this.element.value = chosen;
+  }
 }
 
 function describe({ name, added, removed }) {
@@ -33,27 +41,43 @@ export class Toolbar {
   constructor(viewer) {
     this.viewer = viewer;
     this.tabs = h("div.xp-tabs", { role: "tablist", onkeydown: (event) => this.key(event) });
-    this.tools = h("div.xp-tools");
+    this.functions = new Picker("Function", (name) => viewer.showFunction(name));
+    this.targets = new Picker("Target", (target) => viewer.choose({ target }));
+    this.layouts = new Picker("Layout", (layout) => viewer.choose({ layout }));
+    this.copier = button("Copy", () => this.copyCode(), { title: "Copy the code after this step" });
+    const pickers = [this.functions, this.targets, this.layouts].map((each) => each.element);
+    this.tools = h("div.xp-tools", { hidden: true }, pickers, this.copier);
     this.element = h("div.xp-toolbar", {}, this.tabs, this.tools);
   }
 
   /** `answer` is what the pane shows. */
   show(page, tab, answer) {
-    const { viewer } = this;
-    const split = viewer.isSplit(page);
-    // An open menu would close if it were drawn again, so nothing is drawn unless this changes.
-    const state = JSON.stringify([
-      page.name,
-      page.tabs,
-      page.functions.map(describe),
-      tab,
-      answer.function,
-      split,
-      page.target,
-    ]);
     this.page = page;
-    if (state === this.state) return;
-    this.state = state;
+    this.drawTabs(page, tab);
+    const isCode = tab === "diff";
+    const present = page.functions.filter((each) => isCode || !each.gone);
+    const functions =
+      answer.choices?.map((name) => [name, name]) ??
+      present.map((each) => [each.name, describe(each)]);
+    const picksFunction = answer.function !== undefined && functions.length > 1;
+    if (isCode && page.offersAll) functions.unshift(["", "All functions"]);
+    this.functions.show(picksFunction && functions, answer.function);
+    this.targets.show(isCode && page.targets.length > 1 && page.targets, page.target);
+    const layouts = [
+      ["unified", page.origin ? "Alone" : "Unified"],
+      ["split", "Side by side"],
+    ];
+    const layout = this.viewer.isSplit(page) ? "split" : "unified";
+    this.layouts.show(isCode && (page.code.isDiff || page.origin) && layouts, layout);
+    this.copier.hidden = !isCode;
+    this.tools.hidden = !isCode && !picksFunction;
+  }
+
+  drawTabs(page, tab) {
+    // A tab that is rebuilt between the press and the release of a button would lose the click.
+    const look = JSON.stringify([page.tabs, tab, page.code.isDiff]);
+    if (look === this.look) return;
+    this.look = look;
     const tabButton = (name) =>
       h(
         "button.xp-tab",
@@ -63,40 +87,11 @@ export class Toolbar {
           "data-key": name,
           "aria-selected": String(name === tab),
           tabindex: name === tab ? 0 : -1,
-          onclick: () => viewer.choose({ tab: name }),
+          onclick: () => this.viewer.choose({ tab: name }),
         },
         name === "diff" && !page.code.isDiff ? "Code" : TAB_LABELS[name],
       );
-    const present = page.functions.filter((each) => tab === "diff" || !each.gone);
-    const functions =
-      answer.choices?.map((name) => [name, name]) ??
-      present.map((each) => [each.name, describe(each)]);
-    if (tab === "diff" && page.offersAll) functions.unshift(["", "All functions"]);
-    const picksFunction = answer.function !== undefined && (answer.choices ?? present).length > 1;
-    const layouts = [
-      ["unified", page.origin ? "Alone" : "Unified"],
-      ["split", "Side by side"],
-    ];
-    keepingFocus(this.element, () => {
-      fill(this.tabs, page.tabs.map(tabButton));
-      fill(
-        this.tools,
-        picksFunction &&
-          picker("Function", functions, answer.function, (name) => viewer.showFunction(name)),
-        tab === "diff" && [
-          page.targets.length > 1 &&
-            picker("Target", page.targets, page.target, (target) => viewer.choose({ target })),
-          (page.code.isDiff || page.origin) &&
-            picker("Layout", layouts, split ? "split" : "unified", (layout) =>
-              viewer.choose({ layout }),
-            ),
-          button("Copy", () => this.copyCode(), {
-            title: "Copy the code after this step",
-            "data-key": "copy",
-          }),
-        ],
-      );
-    });
+    keepingFocus(this.tabs, () => fill(this.tabs, page.tabs.map(tabButton)));
   }
 
   async copyCode() {
