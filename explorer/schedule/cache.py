@@ -21,6 +21,7 @@ from explorer.schedule.nests import (
     counted,
     declare,
     declared_in,
+    has_checks,
     map_accesses,
     rebuilt,
     scratch,
@@ -90,6 +91,7 @@ def _cached(body: ir.Body, scope: Scope, touches: list[Access]) -> ir.Body:
         for axis, span in enumerate(box)
         if span.count != 1
         or any(access.indices[axis] != span.first for access in touches)
+        or any(_is_checked(access, axis) for access in touches)
         or not (stored_at_once or scope.within_extent(span.first, shape[axis]))
     ]
     if not axes:
@@ -112,6 +114,11 @@ def _cached(body: ir.Body, scope: Scope, touches: list[Access]) -> ir.Body:
         *redirect(body, touches, cache.var, box, axes),
         *(copy(inwards=False) if writes else ()),
     )
+
+
+def _is_checked(access: Access, axis: int) -> bool:
+    """Then the copy keeps the axis, or the check would go with the index."""
+    return isinstance(access.node, ir.Load | ir.Store) and has_checks(access.node.indices[axis])
 
 
 def _in_variable(body: ir.Body, touches: list[Access], at: list[ir.Expr], name: str) -> ir.Body:

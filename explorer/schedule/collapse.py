@@ -12,7 +12,7 @@ from typing import Any
 from explorer import ir
 from explorer.analysis.dependence import Scope, accesses, carried_conflict, jump_out_of
 from explorer.ir import Dim, dims
-from explorer.schedule.nests import counted, mentions, perfect_nest
+from explorer.schedule.nests import counted, mentions, perfect_nest, rewritable
 
 
 def collapse(loop: ir.For, scope: Scope) -> ir.For | None:
@@ -24,8 +24,8 @@ def collapse(loop: ir.For, scope: Scope) -> ir.For | None:
     position: Dim = 0  # of a round, among all
     total: Dim = 1
     for each in nest:
-        stop = scope.dim(each.stop)
-        if stop is None or scope.dim(each.start) != 0 or mentions(stop, variables):
+        stop = rewritable(each.stop, scope)
+        if stop is None or rewritable(each.start, scope) != 0 or mentions(stop, variables):
             return None
         if not scope.proves(stop) or (each is not loop and each.kind != "range"):
             return None

@@ -131,12 +131,21 @@ def has_vectors(root: ir.Node) -> bool:
     )
 
 
+def has_checks(root: ir.Node | Iterable[ir.Node]) -> bool:
+    return any(ir.op_name(node) == "checked" for node in ir.post_order(root))
+
+
+def rewritable(expr: ir.Expr, scope: Scope) -> Dim | None:
+    """The polynomial, if code made from it can replace `expr`. It would leave out a `checked`."""
+    return None if has_checks(expr) else scope.dim(expr)
+
+
 def bounds_of(loop: ir.For, scope: Scope) -> tuple[Dim, Dim]:
     """The loop's start and stop, which must be index arithmetic."""
-    start, stop = scope.dim(loop.start), scope.dim(loop.stop)
+    start, stop = rewritable(loop.start, scope), rewritable(loop.stop, scope)
     if start is None or stop is None:
         raise ScheduleError(
-            f"the bounds of loop `{loop.var.name}` are read from memory, or may change",
+            f"the bounds of loop `{loop.var.name}` are read from memory, or may change or fail",
             loop.spans,
             "assign them to variables before the loop nest",
         )
@@ -147,7 +156,7 @@ def with_named_bounds(loop: ir.For, scope: Scope) -> tuple[ir.Body, ir.For]:
     """A bound that is no index arithmetic gets a variable, so that it can be used many times."""
     lets = []
     for end in ("start", "stop"):
-        if scope.dim(bound := getattr(loop, end)) is None:
+        if rewritable(bound := getattr(loop, end), scope) is None:
             lets.append(declare(f"{loop.var.name}_{end}", bound, loop.spans))
             loop = ir.evolve(loop, **{end: lets[-1].var})
     return tuple(lets), loop

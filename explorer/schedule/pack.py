@@ -24,6 +24,7 @@ from explorer.schedule.cache import element_accesses
 from explorer.schedule.nests import (
     bounds_of,
     declared_in,
+    has_checks,
     has_effects,
     map_loops,
     mentions,
@@ -137,7 +138,7 @@ def _panel(
         loops[:-1] = sorted(loops[:-1], key=lambda loop: loop.var not in tested)
     store = ir.Store(panel.var, element.indices, operand, spans=spans)
     fill = ir.clone(rebuilt(loops, (store,)))
-    may_fail = any(ir.op_name(node) == "checked" for node in ir.post_order(operand)) or not all(
+    may_fail = has_checks(operand) or not all(
         access.in_bounds() for access in accesses(fill, scope) if not access.writes
     )
     if may_fail and not _always_runs(read, axes, scope):

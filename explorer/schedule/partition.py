@@ -18,9 +18,11 @@ from explorer.schedule.nests import (
     bounds_of,
     counted,
     declared_in,
+    has_checks,
     has_effects,
     mentions,
     require_no_jump,
+    rewritable,
 )
 
 
@@ -34,9 +36,11 @@ class Turn(NamedTuple):
 def turns(loop: ir.For, scope: Scope) -> dict[ir.Node, Turn]:
     """The comparisons of the loop's own variable with a place that is proved to be in its range.
 
-    With that proof, and nothing added to the variable, no arithmetic can have wrapped around.
+    Nothing may be added to the variable, since that sum could wrap around.
     """
-    start, stop = bounds_of(loop, scope)
+    start, stop = rewritable(loop.start, scope), rewritable(loop.stop, scope)
+    if start is None or stop is None:
+        return {}
     position, inner = dims.of(loop.var), declared_in(loop)
     found: dict[ir.Node, Turn] = {}
     for node in ir.post_order(loop.body):
@@ -49,7 +53,7 @@ def turns(loop: ir.For, scope: Scope) -> dict[ir.Node, Turn]:
                 turn = Turn(position + fact + 1, True)
             case _:
                 continue
-        if scope.proves(turn.at - start) and scope.proves(stop - turn.at):
+        if scope.proves(turn.at - start) and scope.proves(stop - turn.at) and _is_harmless(node):
             found[node] = turn
     return found
 
@@ -111,7 +115,5 @@ def _decided(body: ir.Body, answers: dict[ir.Node, bool]) -> ir.Body:
 
 def _is_harmless(condition: ir.Expr) -> bool:
     """May it be dropped, since it can neither fail nor have an effect?"""
-    return not has_effects(condition) and not any(
-        isinstance(node, ir.Load) or ir.op_name(node) == "checked"
-        for node in ir.post_order(condition)
-    )
+    has_loads = any(isinstance(node, ir.Load) for node in ir.post_order(condition))
+    return not (has_loads or has_checks(condition) or has_effects(condition))

@@ -27,6 +27,27 @@ def _is_product(expr: Expr | None) -> bool:
     return ir.op_name(expr) == "multiply"
 
 
+def hides_costly(body: Expr | None) -> bool:
+    """Is this cheap formula a slice, a reshape or a padding of elements that are not cheap?
+
+    No loop over it runs through its source from end to end, so the source cannot be kept.
+    """
+    reads = _operands(body)
+    is_plain = all(isinstance(i, ir.Var | ir.Constant) for read in reads for i in read.indices)
+    if is_plain and not isinstance(body, ir.Select):
+        return False
+    return not all(is_cheap(t.body) for t in dependencies(read.tensor for read in reads))
+
+
+def _operands(expr: Expr | None) -> list[Read]:
+    """The reads that give the value, and not those that only choose it."""
+    if isinstance(expr, ir.Select):
+        return _operands(expr.then) + _operands(expr.otherwise)
+    if isinstance(expr, ir.Call):
+        return [read for arg in expr.args for read in _operands(arg)]
+    return [expr] if isinstance(expr, Read) else []
+
+
 def is_light(expr: Expr, ready: Container[Tensor]) -> bool:
     """Is this so little arithmetic on the `ready` tensors that no part of it is worth keeping?"""
     reads = [node.tensor for node in ir.post_order(expr) if isinstance(node, Read)]

@@ -19,7 +19,7 @@ from explorer.ir import Dim, Expr, Shape, Var, dims
 from explorer.source import Spans
 from explorer.te.accesses import Index, load, store
 from explorer.te.accumulators import identity
-from explorer.te.costs import is_cheap
+from explorer.te.costs import hides_costly, is_cheap
 from explorer.te.reductions import reduction
 from explorer.te.scopes import Choice, Scope
 from explorer.te.signs import at_least_zero
@@ -192,7 +192,9 @@ class Lowering:
             return value
         home = self.home(index, scope)
         costly = not is_cheap(tensor.body)
-        if costly and (value := self.reuse(tensor, index, home)) is not None:
+        # A second copy might also round differently, and then no element would equal the maximum.
+        worth_keeping = costly or (tensor in self.computed and hides_costly(tensor.body))
+        if worth_keeping and (value := self.reuse(tensor, index, home)) is not None:
             return value
         too_many = tensor.inputs and len(self.computed.get(tensor, ())) >= _MAX_COPIES
         if too_many or (costly and self.repeats(index, home)):

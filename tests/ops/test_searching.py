@@ -47,3 +47,21 @@ def test_an_empty_row_of_a_symbolic_length_is_refused():
     run = ex.compile("def main(x: f32[m, n]): return argmax(x, axis=1)")
     with pytest.raises(ex.RunError, match="`argmax` got an axis with no elements"):
         run(np.zeros((2, 0), np.float32))
+
+
+def test_a_searched_element_equals_the_best_however_it_is_rounded():
+    """A product may be contracted with its sum in one loop, and be rounded first in another."""
+    run = ex.compile("""
+def main(a: f32[40, 700], b: f32[40, 700]):
+    y = a * b + b
+    return argmax(y, axis=1) + argmin(y, axis=1) + argmax(y + 1, axis=1)
+""")
+    a, b = np.random.default_rng(0).standard_normal((2, 40, 700), np.float32)
+    y = a * b + b
+    np.testing.assert_array_equal(run(a, b), 2 * y.argmax(1) + y.argmin(1))
+
+
+@pytest.mark.parametrize("view", ["exp(x).reshape(4, 60)", "pad(exp(x), ((0, 0), (1, 2)))"])
+def test_a_view_of_costly_elements_is_computed_once_for_both_sweeps(view):
+    trace = ex.trace(f"def main(x: f32[6, 40]): return argmax({view}, axis=1)")
+    assert trace["legalize_ops"].text.count("exp(x") == 1

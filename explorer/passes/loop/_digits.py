@@ -12,7 +12,14 @@ from explorer import ir
 from explorer.analysis.dependence import Scope, jump_out_of
 from explorer.ir import Dim, dims
 from explorer.passes.remarks import remark
-from explorer.schedule.nests import at_positions, counted, declared_in, map_loops, mentions
+from explorer.schedule.nests import (
+    at_positions,
+    counted,
+    declared_in,
+    map_loops,
+    mentions,
+    rewritable,
+)
 from explorer.schedule.split import halves
 
 DIVISIONS = ("floor_divide", "remainder")
@@ -20,8 +27,8 @@ DIVISIONS = ("floor_divide", "remainder")
 
 def split_at_divisions(loop: ir.For, scope: Scope) -> ir.Body | None:
     """The loop as one loop for each digit of its variable, or None if nothing divides that."""
-    extent = scope.dim(loop.stop)
-    if loop.kind != "range" or scope.dim(loop.start) != 0 or extent is None:
+    extent = rewritable(loop.stop, scope)
+    if loop.kind != "range" or rewritable(loop.start, scope) != 0 or extent is None:
         return None
     if jump_out_of(loop) is not None:
         return None
@@ -29,7 +36,7 @@ def split_at_divisions(loop: ir.For, scope: Scope) -> ir.Body | None:
         node: divisor
         for node in ir.post_order(loop.body)
         if isinstance(node, ir.Call) and ir.op_name(node) in DIVISIONS and node.args[0] is loop.var
-        if (divisor := scope.dim(node.args[1])) is not None
+        if (divisor := rewritable(node.args[1], scope)) is not None
         if not mentions(divisor, declared_in(loop))
     }
     for base in dict.fromkeys(divisors.values()):

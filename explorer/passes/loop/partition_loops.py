@@ -39,7 +39,8 @@ def partition_loops(kernel: ir.Kernel, *, min_rounds: int = MIN_ROUNDS) -> ir.Ke
         return kernel
 
     def cut(loop: ir.For, scope: Scope) -> ir.Body | None:
-        if loops_in(loop.body) or rounds(loop, scope) < min_rounds or scope.extent(loop) is None:
+        # An unrolled loop needs its fixed length, and each of its copies has one answer anyway.
+        if loop.kind == "unrolled" or loops_in(loop.body) or rounds(loop, scope) < min_rounds:
             return None
         name, cuts = loop.var.name, cuts_in_order(turns(loop, scope), scope)
         if not cuts:

@@ -16,7 +16,7 @@ from explorer.passes.loop._costs import (
     step,
 )
 from explorer.passes.remarks import remark
-from explorer.schedule.nests import holds_loop, loops_in, map_loops
+from explorer.schedule.nests import declared_in, holds_loop, loops_in, map_loops, mentions
 
 _LEAST_AHEAD, _MOST_AHEAD = 2**11, 2**15  # bytes: time to arrive, but not to be pushed out again
 _LONGEST_STEP = 4 * LINE_BYTES  # of a stream; with a longer one, the loop jumps from row to row
@@ -123,6 +123,8 @@ def _streams(kernel: ir.Kernel, scope: Scope, large: set[ir.Var]) -> list[list[l
         loop = access.loops[-1]
         if isinstance(loop, ir.For) and not loops_in(loop.body) and access.offset is not None:
             first = access.offset - dims.of(lane(lanes))
+            if mentions(first, declared_in(loop.body)):
+                continue  # the position is not yet known when a round begins
             start = dims.substitute(first, {loop.var: 0}.get)
             beside = access.loops[-2].body if access.loops[1:] else kernel.body
             statement = next(s for s in beside if holds_loop(s, loop.var))

@@ -77,3 +77,14 @@ def f(A: f32[100]):
         A[j] = 1.0
 """)["partition_loops"]
     assert not step.changed and "`break` cuts loop `j` short" in step.remarks[0].message
+
+
+def test_an_unrolled_loop_keeps_its_fixed_length():
+    run = ex.compile("""
+@kernel
+def f(A: i64[64], B: i64[n]):
+    for j in unrolled(64):
+        A[j] = B[j] if j < minimum(n, 64) else -1
+""")
+    run(a := np.zeros(64, np.int64), np.arange(3))
+    assert a.tolist() == [0, 1, 2] + [-1] * 61

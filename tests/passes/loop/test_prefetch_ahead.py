@@ -4,7 +4,12 @@ import pytest
 import explorer as ex
 
 SMALL_CACHE = ex.passes.prefetch_ahead.with_options(cache_bytes=4096)
-PIPELINE = ex.default_pipeline().replace("prefetch_ahead", SMALL_CACHE)
+PIPELINE = (
+    ex.default_pipeline()
+    .replace("tile_loops", ex.passes.tile_loops.with_options(vector_bytes=32, registers=16))
+    .replace("vectorize", ex.passes.vectorize.with_options(vector_bytes=32))
+    .replace("prefetch_ahead", SMALL_CACHE)
+)
 
 
 def prefetched(source):
@@ -54,3 +59,14 @@ def f(A: bool[n], at: i64):
 def test_prefetching_an_element_says_how_to_spell_it():
     with pytest.raises(ex.DiagnosticError, match=r"write `prefetch\(A, i\)`"):
         ex.parse("@kernel\ndef f(A: f32[n]):\n    prefetch(A[0], 0)")
+
+
+def test_a_position_that_a_round_finds_for_itself_is_not_asked_for_ahead():
+    source = """
+@kernel
+def f(A: f32[m, n], rows: i64[q], B: f32[n]):
+    for j in range(n):
+        row = rows[0]
+        B[j] = tanh(A[row, j])
+"""
+    assert prefetched(source) == [{"B"}]

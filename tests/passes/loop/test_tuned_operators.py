@@ -206,3 +206,53 @@ def test_an_operand_far_beyond_the_cache_fills_several_panels_in_one_visit(rows,
     generator = np.random.default_rng(0)
     a, b = (generator.integers(-3, 4, s).astype(np.float32) for s in ((13, 37), (37, columns)))
     np.testing.assert_array_equal(trace.executable(a, b), np.maximum(a @ b, 0))
+
+
+def test_a_group_of_panels_allows_another_read_of_its_operand():
+    source = """
+@kernel
+def f(A: f32[13, 37], B: f32[37, 640], C: f32[13, 640]):
+    for i, j, p in grid(13, 640, 37):
+        C[i, j] += A[i, p] * (B[p, j] - B[p, 0])
+"""
+    tile = ex.passes.tile_loops.with_options(vector_bytes=32, registers=16, cache_bytes=1024)
+    trace = ex.trace(source, TUNED_FOR_AVX2.replace("tile_loops", tile))
+    assert "j_group" in trace["tile_loops"].text
+    generator = np.random.default_rng(0)
+    a, b = (generator.integers(-3, 4, s).astype(np.float32) for s in ((13, 37), (37, 640)))
+    trace.executable(a, b, c := np.zeros((13, 640), np.float32))
+    np.testing.assert_array_equal(c, a @ (b - b[:, :1]))
+
+
+@pytest.mark.parametrize("columns", [2, "n"])
+def test_a_product_with_too_few_rows_for_its_results_still_fails(columns):
+    run = ex.compile(f"""
+@kernel
+def f(A: f32[m, k], B: f32[k, {columns}], C: f32[rows, {columns}]):
+    for i, j, p in grid(m, {columns}, k):
+        C[i, j] += A[i, p] * B[p, j]
+""")
+    for rows in (3, 9):
+        a, b, c = (np.ones(shape, np.float32) for shape in ((rows, 5), (5, 2), (rows, 2)))
+        run(a, b, c)
+        assert (c == 6).all()
+        with pytest.raises(ex.RunError, match="out of bounds"):
+            run(a, b, c[1:])
+
+
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "for i in range(checked(9000, n)): A[i, 0] += 1",
+        "for i, j in grid(checked(9000, n), 3): A[i, j] += 1",
+        "for i in range(checked(9000, n)): A[i, 0] += 1 if i < 30 else 2",
+        "for i in range(9000): A[i, 0] += 1 if i < checked(30, n) else 2",
+        "for i in range(9000): A[i // checked(3, n), i % 3] += 1",
+    ],
+)
+def test_a_check_outlives_the_rewriting_of_its_loop(loops):
+    run = ex.compile(f"@kernel\ndef f(A: i64[9000, 3], n: i64):\n    {loops}")
+    run(a := np.zeros((9000, 3), np.int64), 9001)
+    assert a[0, 0] == 1
+    with pytest.raises(ex.RunError, match="out of bounds"):
+        run(a, 2)

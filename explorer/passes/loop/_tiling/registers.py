@@ -103,8 +103,9 @@ def block_registers(nest: Nest, tile: Tile) -> None:
     for buffer in dict.fromkeys(read.place for read in wanted):
         nest.pack(buffer, around_panel, column, tile.columns)
     for fill in nest.loop(panels[0]).body[:-1] if in_group else ():
-        if isinstance(fill, ir.For):
-            panel, *terms, _ = (loop.var for loop in perfect_nest(fill))
+        # Another read of the operand, such as `B[p, 0]`, may have a fill of fewer loops.
+        if isinstance(fill, ir.For) and len(loops := perfect_nest(fill)) > 2:
+            panel, *terms, _ = (loop.var for loop in loops)
             nest.reorder([*terms, panel])
     # Rows that lie side by side in memory would use a small part of each cache line.
     if nest.rounds[tile.column] >= _PANELS_PER_ROW_PACKING * tile.columns:
