@@ -101,8 +101,9 @@ def renumbered(x: te.Tensor, new: Shape, requires: Sequence[tuple[Dim, str]] = (
             for axis in news:
                 flat = flat * new[axis] + dims.of(index[axis])
             for axis in reversed(olds):
-                source[axis] = flat if axis == olds[0] else flat % x.shape[axis]
-                flat //= x.shape[axis]
+                # Not `%` and `//`: if both sides are plain ints, an extent of 0 would raise.
+                source[axis] = flat if axis == olds[0] else dims.remainder(flat, x.shape[axis])
+                flat = dims.floor_divide(flat, x.shape[axis])
         return x[source]
 
     return te.compute(new, element, requires=requires)

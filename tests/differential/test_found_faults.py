@@ -39,6 +39,12 @@ PROGRAMS = {
         def main():
             return call_kernel(_k, (), f32[3])
     """,
+    "a reshape between empty shapes divides by no extent": """
+        def _f(x: f32[3, 8, 0, 0]):
+            return max_pool2d(x, 3)
+        def main(x: f32[3, 8, 0, 0]):
+            return gradient(_f)(x)
+    """,
     "a packed kernel's buffer types parse back": """
         def main(x: u16[1]):
             return x & 2
