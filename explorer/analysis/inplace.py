@@ -19,8 +19,8 @@ from explorer.analysis.aliases import (
     inplace_indices,
     program_aliases,
 )
-from explorer.analysis.liveness import arms
 from explorer.errors import DiagnosticError
+from explorer.ir.graph import arms
 from explorer.source import Spans
 
 

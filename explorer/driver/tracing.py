@@ -332,6 +332,7 @@ _remembered_pass = ir.memoized(_run_pass)
 def trace(
     program: Program,
     pipeline: Pipeline | None = None,
+    *,
     on_step: Callable[[str], object] | None = None,
 ) -> Trace:
     """Compile, and keep every stage. `on_step` is told each pass's name before it runs."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from explorer import dtypes, ir, limits
 from explorer.analysis.inplace import explicit_form
-from explorer.analysis.liveness import last_mentions
+from explorer.analysis.lifetimes import last_mentions
 from explorer.errors import ExplorerError, RunError
 from explorer.interpreter import builtins, tape
 from explorer.interpreter.environment import (

@@ -19,18 +19,8 @@ import numpy as np
 from explorer import dtypes, ir, limits, ops
 from explorer.errors import DiagnosticError
 from explorer.interpreter.environment import meaning
-from explorer.runtime.values import (
-    Closure,
-    Nested,
-    Record,
-    Ref,
-    Value,
-    Variant,
-    each,
-    parts,
-    show,
-    unwind,
-)
+from explorer.runtime.recursion import Nested, each, unwind
+from explorer.runtime.values import Closure, Record, Ref, Value, Variant, parts, show
 
 
 @dataclass(eq=False)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from explorer import ir
-from explorer.analysis.liveness import arms
 from explorer.analysis.reflection import interface
+from explorer.ir.graph import arms
 from explorer.ir.types import readable_dims
 from explorer.limits import deep_recursion
 

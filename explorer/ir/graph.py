@@ -175,3 +175,10 @@ def needs_statement(expr: Node) -> bool:
     if isinstance(expr, If):
         return bool(expr.then.bindings or expr.otherwise.bindings)
     return isinstance(expr, Function | Match)
+
+
+def arms(value: Expr) -> tuple[Block, ...]:
+    """The blocks of an `if` or a `match`, of which one runs."""
+    if isinstance(value, If):
+        return value.then, value.otherwise
+    return tuple(clause.body for clause in value.clauses) if isinstance(value, Match) else ()

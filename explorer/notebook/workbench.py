@@ -138,7 +138,9 @@ class Workbench:
                 self._preview(round, done)
             self._report(round, f"Compiling: {name}, {done + 1} of {count}")
 
-        made = Compilation(trace(setup.module, pipeline, on_step), setup.order, self.earlier)
+        made = Compilation(
+            trace(setup.module, pipeline, on_step=on_step), setup.order, self.earlier
+        )
         _ = made.rows  # before the lock is taken, as it diffs every step
         with self.lock:
             _go_on(round)

@@ -15,6 +15,7 @@ from explorer import dtypes
 from explorer.errors import ArgumentError, ExplorerError, RunError, did_you_mean
 from explorer.runtime import types
 from explorer.runtime.buffers import is_plain, plain_array
+from explorer.runtime.recursion import Nested, each, unwind
 from explorer.runtime.tensor_checker import (
     SEQUENCES,
     Place,
@@ -26,16 +27,13 @@ from explorer.runtime.types import ANY, DataDefs, Tensor, Tuple, Type
 from explorer.runtime.values import (
     Closure,
     FixedList,
-    Nested,
     Record,
     Ref,
     Value,
     Variant,
-    each,
     linked_list,
     list_items,
     make_tuple,
-    unwind,
 )
 from explorer.runtime.variant_list import VariantList
 

@@ -12,20 +12,18 @@ Data may be nested a million deep, so nothing here recurses on Python's stack.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from types import GeneratorType
 from typing import Any, Self
 
 import numpy as np
 
-from explorer import limits
 from explorer.errors import ArgumentError
 from explorer.runtime.printing import print_line
+from explorer.runtime.recursion import Nested, each, unwind
 
 Value = Any
-Nested = Generator[Any, Any, Any]
 
 
 class FixedList(tuple[Value, ...]):
@@ -106,46 +104,6 @@ def _as_fields(name: str, fields: Any) -> tuple[Value, ...]:
             hint=f"one field needs a comma: `Variant({name!r}, (x,))`",
         )
     return tuple(fields)
-
-
-def unwind(work: Any) -> Any:
-    """Run a recursive function whose stack is on the heap.
-
-    The function is a generator, and writes each recursive call as `result = yield call(...)`.
-    Exceptions travel up as they would in real recursion.
-    Anything but a generator is its own result.
-    """
-    if type(work) is not GeneratorType:
-        return work
-    stack, result = [work], None
-    error: Exception | None = None
-    while stack:
-        try:
-            result = stack[-1].send(result) if error is None else stack[-1].throw(error)
-            error = None
-            if type(result) is GeneratorType:
-                stack.append(result)
-                result = None
-                limits.poll()
-        except StopIteration as finished:
-            stack.pop()
-            result, error = finished.value, None
-        except Exception as raised:
-            if stack[-1].gi_frame is None:  # it came out of the generator, which is now over
-                stack.pop()
-            if not stack:
-                raise
-            # One entry for each level would make the traceback as deep as the data.
-            error = raised if len(stack) < 50 else raised.with_traceback(None)
-    return result
-
-
-def each(calls: Iterable[Any]) -> Nested:
-    """For `unwind`: the results of several recursive calls, as a list."""
-    results = []
-    for call in calls:
-        results.append((yield call) if type(call) is GeneratorType else call)
-    return results
 
 
 def linked_list(items: Sequence[Value]) -> Variant:

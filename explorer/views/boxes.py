@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from explorer import ir
 from explorer.analysis.buffers import written_params
-from explorer.analysis.liveness import arms
+from explorer.ir.graph import arms
 from explorer.source import Spans
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer import ir
-from explorer.analysis.liveness import Lifetime, buffer_lifetimes, timeline
+from explorer.analysis.lifetimes import Lifetime, buffer_lifetimes, timeline
 from explorer.errors import ArgumentError
 from explorer.passes.settle import in_normal_form
 from explorer.views.links import link_keys

@@ -3,7 +3,8 @@ import copy
 import numpy as np
 import pytest
 
-from explorer.runtime.values import FixedList, Record, Ref, Variant, linked_list, show, unwind
+from explorer.runtime.recursion import unwind
+from explorer.runtime.values import FixedList, Record, Ref, Variant, linked_list, show
 
 
 def nat(n, zero="Zero"):

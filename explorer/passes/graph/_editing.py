@@ -5,8 +5,8 @@ from typing import Any
 
 from explorer import ir
 from explorer.analysis.effects import Effects, uses_explicit_memory
-from explorer.analysis.liveness import arms
 from explorer.errors import PipelineError
+from explorer.ir.graph import arms
 from explorer.ir.types import walk_type
 from explorer.ops import Effect
 

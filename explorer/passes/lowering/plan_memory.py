@@ -5,7 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from explorer import ir
-from explorer.analysis.liveness import Lifetime, arms, buffer_lifetimes, timeline
+from explorer.analysis.lifetimes import Lifetime, buffer_lifetimes, timeline
+from explorer.ir.graph import arms
 from explorer.passes.base import function_pass
 from explorer.passes.lowering._prerequisites import refuse_in_dataflow, too_early
 from explorer.passes.lowering.rewrite_kernel_calls import DESTINATION_PASSING

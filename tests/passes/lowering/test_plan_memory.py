@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import explorer as ex
 from explorer import ir
-from explorer.analysis.liveness import buffer_lifetimes
+from explorer.analysis.lifetimes import buffer_lifetimes
 
 PASSES = ("lambda_lift", "legalize_ops", "remove_purity_checking", "rewrite_kernel_calls")
 HELPERS = """

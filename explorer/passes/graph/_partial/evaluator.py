@@ -31,7 +31,7 @@ from explorer.passes.graph._partial.values import (
 from explorer.passes.graph._regions import with_outputs
 from explorer.passes.graph._retyping import is_specialised_by_calls
 from explorer.passes.remarks import Remark, first_few, record
-from explorer.runtime.values import unwind
+from explorer.runtime.recursion import unwind
 
 T = TypeVar("T")
 # Mapping over a known list goes as deep as the list is long, so the evaluator's stack is on the

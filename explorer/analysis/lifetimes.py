@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from explorer import dtypes, ir
 from explorer.analysis.aliases import Place, places_in, program_aliases
+from explorer.ir.graph import arms
 from explorer.source import Spans
 
 ALLOCATIONS = ("alloc_tensor", "copy_tensor", "view_storage")
@@ -30,13 +31,6 @@ class Lifetime:
     end: int
     escapes: bool
     spans: Spans
-
-
-def arms(value: ir.Expr) -> tuple[ir.Block, ...]:
-    """The blocks of an `if` or a `match`, of which one runs."""
-    if isinstance(value, ir.If):
-        return value.then, value.otherwise
-    return tuple(clause.body for clause in value.clauses) if isinstance(value, ir.Match) else ()
 
 
 def timeline(function: ir.Function) -> list[ir.Binding]:
