@@ -7,15 +7,8 @@ import platform
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-
-class Caches(NamedTuple):
-    """Sizes of the data caches in bytes. The defaults serve where the system will not say."""
-
-    l1: int = 32 * 2**10
-    l2: int = 512 * 2**10
-    l3: int = 8 * 2**20
+_USUAL_CACHE_BYTES = 512 * 2**10  # where the system will not say
 
 
 @cache
@@ -48,31 +41,26 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _linux_caches() -> dict[str, int]:
-    sizes = {}
-    for cache_ in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
-        size = _read(cache_ / "size")
-        if _read(cache_ / "type") != "Instruction" and size[:-1].isdigit():
-            unit = 2**20 if size[-1] == "M" else 2**10
-            sizes[f"l{_read(cache_ / 'level')}"] = int(size[:-1]) * unit
-    return sizes
+def _linux_cache_bytes() -> int:
+    for level in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+        size = _read(level / "size")
+        if _read(level / "level") == "2" and size[:-1].isdigit():
+            return int(size[:-1]) * (2**20 if size[-1] == "M" else 2**10)
+    return 0
 
 
-def _macos_caches() -> dict[str, int]:
-    sizes = {}
-    for level, name in (("l1", b"l1d"), ("l2", b"l2"), ("l3", b"l3")):
-        size, length = ctypes.c_int64(), ctypes.c_size_t(8)
-        ctypes.CDLL(None).sysctlbyname(
-            b"hw.%scachesize" % name, ctypes.byref(size), ctypes.byref(length), None, 0
-        )
-        sizes[level] = size.value
-    return sizes
+def _macos_cache_bytes() -> int:
+    size, length = ctypes.c_int64(), ctypes.c_size_t(8)
+    ask = ctypes.CDLL(None).sysctlbyname
+    ask(b"hw.l2cachesize", ctypes.byref(size), ctypes.byref(length), None, 0)
+    return size.value
 
 
 @cache
-def caches() -> Caches:
-    sizes = _macos_caches() if sys.platform == "darwin" else _linux_caches()
-    return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
+def cache_bytes() -> int:
+    """The size of the second-level cache."""
+    size = _macos_cache_bytes() if sys.platform == "darwin" else _linux_cache_bytes()
+    return size or _USUAL_CACHE_BYTES
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), group: str = "") -> float:

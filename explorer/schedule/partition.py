@@ -39,9 +39,9 @@ def turns(loop: ir.For, scope: Scope) -> dict[ir.Node, Turn]:
     Nothing may be added to the variable, since that sum could wrap around.
     """
     start, stop = rewritable(loop.start, scope), rewritable(loop.stop, scope)
-    if start is None or stop is None:
+    if start is None or stop is None or not (_is_exact(start, scope) and _is_exact(stop, scope)):
         return {}
-    position, inner = dims.of(loop.var), declared_in(loop)
+    position, inner, shapes = dims.of(loop.var), declared_in(loop), _shapes_of(scope)
     found: dict[ir.Node, Turn] = {}
     for node in ir.post_order(loop.body):
         if not isinstance(node, ir.Call) or not any(arg is loop.var for arg in node.args):
@@ -53,13 +53,33 @@ def turns(loop: ir.For, scope: Scope) -> dict[ir.Node, Turn]:
                 turn = Turn(position + fact + 1, True)
             case _:
                 continue
-        if scope.proves(turn.at - start) and scope.proves(stop - turn.at) and _is_harmless(node):
+        in_range = shapes.proves(turn.at - start) and shapes.proves(stop - turn.at)
+        if in_range and _is_exact(turn.at, scope) and _is_harmless(node):
             found[node] = turn
     return found
 
 
+def _shapes_of(scope: Scope) -> Scope:
+    """What the buffers' shapes say. A condition may say something false, if its sums wrapped."""
+    return Scope().given(*scope.extents)
+
+
+def _is_exact(place: Dim, scope: Scope) -> bool:
+    """Is it made of the buffers' extents alone, and no larger than one? Then it cannot wrap."""
+    if isinstance(place, int):
+        return abs(place) < 2**62
+    known = {atom for extent in scope.extents for term in dims.terms(extent) for atom in term}
+    shapes = _shapes_of(scope)
+    return (
+        all(known.issuperset(term) for term in place.terms)
+        and shapes.proves(place)
+        and any(shapes.proves(extent - place) for extent in scope.extents)
+    )
+
+
 def cuts_in_order(found: dict[ir.Node, Turn], scope: Scope) -> list[Dim]:
     """The places of the turns, rising. One that cannot be ranked among the others is left out."""
+    scope = _shapes_of(scope)
     cuts: list[Dim] = []
     for place in dict.fromkeys(turn.at for turn in found.values()):
         below = sum(scope.proves(place - cut) for cut in cuts)

@@ -28,6 +28,7 @@ from explorer.schedule.nests import (
     loops_in,
     mentions,
     require_no_jump,
+    rewritable,
     with_indices_inlined,
     with_named_bounds,
 )
@@ -52,7 +53,7 @@ def widen(loop: ir.For, scope: Scope, lanes: int, kind: str = "range") -> ir.Bod
         totals.append(combined(total, str(combine), gathered, loop))
 
     def block(first: Dim, width: int = lanes) -> ir.Body:
-        return _Widener(loop.var, first, width, varying, widened).body(loop.body)
+        return _Widener(loop.var, scope, first, width, varying, widened).body(loop.body)
 
     def masked(first: Dim, stop: Dim, width: int = lanes) -> ir.Stmt:
         mask = ir.call("ramp", ir.from_dim(first), lanes=width) < ir.from_dim(stop)
@@ -167,10 +168,18 @@ class _Widener:
     """Makes one copy of a loop's body, for the `lanes` rounds from `first` on."""
 
     def __init__(
-        self, var: ir.Var, first: Dim, lanes: int, varying: set[ir.Var], given: dict[ir.Var, ir.Var]
+        self,
+        var: ir.Var,
+        scope: Scope,
+        first: Dim,
+        lanes: int,
+        varying: set[ir.Var],
+        given: dict[ir.Var, ir.Var],
     ) -> None:
         self.var, self.first, self.lanes, self.varying = var, first, lanes, varying
         self.copies = dict(given)
+        # A variable that changes only stands in the way if it differs from lane to lane.
+        self.scope = Scope(arbitrary=scope.arbitrary)
 
     def body(self, body: ir.Body) -> ir.Body:
         return ir.map_sequence(body, self.visit)
@@ -209,7 +218,7 @@ class _Widener:
 
     def ramp(self, index: ir.Expr) -> ir.Expr | None:
         """`i + 3` is consecutive numbers, and saying so lets memory be touched at one go."""
-        if (dim := ir.to_dim(index)) is None or (self.var,) not in dims.terms(dim):
+        if (dim := rewritable(index, self.scope)) is None or (self.var,) not in dims.terms(dim):
             return None
         others = self.varying.intersection(ir.use_counts(index)) - {self.var}
         if others or mentions(dim - dims.of(self.var), [self.var]):

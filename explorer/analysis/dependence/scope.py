@@ -1,8 +1,9 @@
 """The polynomials that a kernel's integers stand for at one place, and what is known of them.
 
 Unlike `bounds.Facts`, a `Scope` is a value, so two places can be compared, and its polynomials
-hold only the kernel's own variables, so they can become code again. It takes no account of
-wrapping: the back end proves each access safe afresh.
+hold only the kernel's own variables, so they can become code again. It keeps away from
+arithmetic that is likely to wrap, such as a hash, but proves nothing about wrapping: the back end
+proves each access safe afresh.
 """
 
 from __future__ import annotations
@@ -10,12 +11,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from explorer import ir
 from explorer.ir import Dim, dims
 from explorer.ir.inequalities import Inequalities
+from explorer.ir.types import type_dims
 
 _MAX_NODES = 64  # a longer definition stays behind its name, so that chains of them stay cheap
+_MAX_FACTOR = 2**28  # an index has no larger one under a `//`, `%`, `minimum` or `maximum`
 
 # `a op b` says that `sign * (a - b) - gap` is not negative.
 _ORDERINGS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
@@ -43,32 +47,65 @@ def assigned_in(body: Iterable[ir.Stmt]) -> frozenset[ir.Var]:
     return frozenset().union(*map(_assigned, body))
 
 
+class _Written(NamedTuple):
+    dim: Dim
+    variables: frozenset[ir.Var] = frozenset()
+    # Those that are multiplied, and then divided or compared. That is wrong if the product wraps.
+    scaled: frozenset[ir.Var] = frozenset()
+
+
+def _scaled(dim: Dim) -> frozenset[ir.Var] | None:
+    """The variables in the products of `dim`, or None if a factor is too large for an index."""
+    terms = {m: c for m, c in dims.terms(dim).items() if m and (m[1:] or abs(c) > 1)}
+    if any(abs(factor) > _MAX_FACTOR for factor in terms.values()):
+        return None
+    return frozenset(atom for m in terms for atom in m if not isinstance(atom, dims.Apply))
+
+
 @ir.memoized
-def _polynomial(expr: ir.Expr) -> tuple[Dim | None, frozenset[ir.Var]]:
-    """Like `ir.to_dim`, but it sees through vectors and checks. Also gives the variables."""
-    unknown = None, frozenset[ir.Var]()
+def _polynomial(expr: ir.Expr) -> _Written | None:
+    """Like `ir.to_dim`, but it sees through vectors and checks."""
     if ir.dtype_of(expr.type) != "i64":
-        return unknown
+        return None
     if isinstance(expr, ir.Var):
-        return dims.of(expr), frozenset([expr])
+        return _Written(dims.of(expr), frozenset([expr]))
     if not isinstance(expr, ir.Call) or not expr.args:
-        return ir.to_dim(expr), frozenset()
+        return None if (dim := ir.to_dim(expr)) is None else _Written(dim)
     name = ir.op_name(expr)
-    first, variables = _polynomial(expr.args[0])
-    if first is None:
-        return unknown
+    if (first := _polynomial(expr.args[0])) is None:
+        return None
     if name in dims.OPERATIONS:
-        second, more = _polynomial(expr.args[1])
-        if second is None or (
-            name == "multiply" and written_size(first) * written_size(second) > 1024
-        ):
-            return unknown
-        return dims.OPERATIONS[name](first, second), variables | more
+        second = _polynomial(expr.args[1])
+        return None if second is None else _combined(name, first, second)
     if name == "ramp":
-        return first + dims.of(lane(expr.attrs["lanes"])), variables
-    if name in ("negative", "splat", "checked"):
-        return -first if name == "negative" else first, variables
-    return unknown
+        return first._replace(dim=first.dim + dims.of(lane(expr.attrs["lanes"])))
+    if name == "negative":
+        return first._replace(dim=-first.dim)
+    return first if name in ("splat", "checked") else None
+
+
+def _combined(name: str, a: _Written, b: _Written) -> _Written | None:
+    if name == "multiply" and written_size(a.dim) * written_size(b.dim) > 1024:
+        return None
+    scaled = a.scaled | b.scaled
+    for operand in () if name in ("add", "subtract", "multiply") else (a, b):
+        if (more := _scaled(operand.dim)) is None:
+            return None
+        scaled |= more
+    return _Written(dims.OPERATIONS[name](a.dim, b.dim), a.variables | b.variables, scaled)
+
+
+@ir.memoized
+def _arbitrary(kernel: ir.Kernel) -> frozenset[ir.Var]:
+    """The integers that are not made of extents and loop variables, and so may be of any size."""
+    sizes = {var for param in kernel.params for var in type_dims(param.type)}
+    found = {*assigned_in(kernel.body), *(p for p in kernel.params if p not in sizes)}
+    for let in ir.statements(kernel):
+        if isinstance(let, ir.Let) and let.var.type == ir.I64:
+            written = _polynomial(let.value)
+            if written is None or written.variables & found or _scaled(written.dim) is None:
+                found.add(let.var)
+    return frozenset(found)
 
 
 def constant_bound(dim: Dim | None) -> int | None:
@@ -109,12 +146,14 @@ class Scope:
     values: dict[ir.Var, Dim] = field(default_factory=dict)
     module: ir.Module | None = None  # without it, a call of a kernel may do anything
     extents: tuple[Dim, ...] = ()  # of the kernel's buffers
+    arbitrary: frozenset[ir.Var] = frozenset()
 
     @staticmethod
     def of(kernel: ir.Kernel, module: ir.Module | None = None) -> Scope:
         shapes = [p.type.shape for p in kernel.params if isinstance(p.type, ir.BufferType)]
         extents = dict.fromkeys(extent for shape in shapes for extent in shape)
-        return Scope(module=module, extents=tuple(extents)).given(*extents).entering(kernel.body)
+        scope = Scope(module=module, extents=tuple(extents), arbitrary=_arbitrary(kernel))
+        return scope.given(*extents).entering(kernel.body)
 
     # Moving
 
@@ -122,7 +161,14 @@ class Scope:
         new = [fact for fact in facts if not isinstance(fact, int) or fact < 0]
         if not new:
             return self
-        return Scope((*self.facts, *new), self.mutable, self.values, self.module, self.extents)
+        return Scope(
+            (*self.facts, *new),
+            self.mutable,
+            self.values,
+            self.module,
+            self.extents,
+            self.arbitrary,
+        )
 
     def entering(self, body: ir.Body) -> Scope:
         """The scope that also knows the variables that `body` itself declares."""
@@ -138,6 +184,8 @@ class Scope:
                 let.var not in changing
                 and (value := scope.dim(let.value)) is not None
                 and written_size(value) <= _MAX_NODES
+                and (scaled := _scaled(value)) is not None
+                and self.arbitrary.isdisjoint(scaled)
             ):
                 self.values[let.var] = value
             else:
@@ -184,8 +232,10 @@ class Scope:
         """The polynomial of an i64 scalar or vector, or None if it is no index arithmetic."""
         if isinstance(expr, ir.Constant):
             return ir.to_dim(expr)
-        written, variables = _polynomial(expr)
-        if written is None or not self.mutable.isdisjoint(variables):
+        if (found := _polynomial(expr)) is None:
+            return None
+        written, variables, scaled = found
+        if not self.mutable.isdisjoint(variables) or not self.arbitrary.isdisjoint(scaled):
             return None
         if isinstance(expr.type, ir.VectorType) and any(
             var.type != ir.I64 and var not in self.values for var in variables

@@ -42,7 +42,7 @@ class Machine:
         return Machine(
             vector_bytes or host.vector_bytes(),
             registers or host.vector_registers(),
-            cache_bytes or host.caches().l2,
+            cache_bytes or host.cache_bytes(),
         )
 
     def lanes(self, dtype: str | None) -> int:

@@ -88,3 +88,21 @@ def f(A: i64[64], B: i64[n]):
 """)
     run(a := np.zeros(64, np.int64), np.arange(3))
     assert a.tolist() == [0, 1, 2] + [-1] * 61
+
+
+@pytest.mark.parametrize(
+    ("guard", "place", "k"),
+    [("True", "(k * 300 + 30) % 100", 2**61), ("k - 10 >= 0 and k <= 100", "k", -(2**63))],
+)
+def test_a_place_whose_arithmetic_may_wrap_is_no_cut(guard, place, k):
+    source = f"""
+@kernel
+def f(A: i64[100], k: i64):
+    if {guard}:
+        for j in range(100):
+            A[j] = 1 if j < {place} else 2
+"""
+    expected, actual = np.zeros(100, np.int64), np.zeros(100, np.int64)
+    ex.interpret(source)(expected, k)
+    ex.compile(source)(actual, k)
+    np.testing.assert_array_equal(actual, expected)
