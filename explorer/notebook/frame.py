@@ -69,7 +69,12 @@ class Frame(Composite):
         raise NotImplementedError
 
     def _commands(self) -> dict[str, Callable[..., Any]]:
-        return {"select": self._select, "hide": self._hide, "cancel": self._jobs.cancel}
+        return {
+            "select": self._select,
+            "hide": self._hide,
+            "cancel": self._jobs.cancel,
+            "resend": lambda: self._viewer.send_state(["step", "progress", "outline"]),
+        }
 
     # Steps
 

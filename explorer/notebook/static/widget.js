@@ -27,7 +27,9 @@ function render({ model, el }) {
   // While the user is ahead of the kernel, the kernel's idea of the step is an old one.
   function update() {
     const step = unheardSelections ? viewer.step : model.get("step");
-    viewer.update({ outline: model.get("outline"), progress: model.get("progress"), step });
+    const outline = model.get("outline");
+    viewer.update({ outline, progress: model.get("progress"), step });
+    if (!outline.version) ask("resend", {}); // a page that is still loading may miss an update
   }
 
   // The listing that a saved notebook shows stays out of sight, unless no kernel answers.
