@@ -7,6 +7,7 @@ import pytest
 
 import explorer as ex
 from tests.differential.campaign import failure_of
+from tests.support import assert_round_trips
 
 PROGRAMS = {
     "a closure with no variables is inlined twice": """
@@ -56,6 +57,14 @@ PROGRAMS = {
 def test_every_stage_agrees(name):
     failure = failure_of(dedent(PROGRAMS[name]), 0, ex.default_pipeline())
     assert failure is None, failure
+
+
+@pytest.mark.parametrize("source", ex.dtypes.ALL)
+def test_the_cast_of_a_constant_parses_back(source):
+    casts = ", ".join(f"cast({source}(1), {target})" for target in ex.dtypes.ALL)
+    assert_round_trips(ex.parse(f"def main(): return {casts}"))
+    stores = "; ".join(f"A[0] += f64(cast({source}(1), {target}))" for target in ex.dtypes.ALL)
+    assert_round_trips(ex.parse(f"@kernel\ndef f(A: f64[1]): {stores}"))
 
 
 def test_a_convolution_by_a_zero_keeps_a_nan():

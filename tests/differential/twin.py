@@ -93,6 +93,8 @@ def gradient(f):
     def both(x):
         steps = np.eye(x.size).reshape(x.size, *x.shape) * 1e-30j
         slopes = [f(x.astype(complex) + step).imag * 1e30 for step in steps]
+        # The error is the step's square, which shows where the slope is 0, as for `x**3`.
+        slopes = [0.0 if abs(slope) < 1e-50 else slope for slope in slopes]
         return f(x), (np.array(slopes, x.dtype).reshape(x.shape)[()],)
 
     return both

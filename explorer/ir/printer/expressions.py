@@ -170,8 +170,10 @@ class ExpressionPrinter:
                 dtype = fixed.get(position) or next(
                     filter(None, (dtype_of(a.type) for a in peers)), None
                 )
-        if call.attrs.get("dtype") and op_name(call) != "cast":
-            dtype = call.attrs["dtype"]
+        # A number that is cast to another dtype shows its own, or it might be read in that one.
+        wanted = call.attrs.get("dtype")
+        if wanted and (op_name(call) != "cast" or dtype_of(arg.type) != wanted):
+            dtype = wanted
         return self.expr(arg, at_least, dtype)
 
     def _operator(self, name: str, call: Call) -> Text:
