@@ -91,11 +91,9 @@ def cuts_in_order(found: dict[ir.Node, Turn], scope: Scope) -> list[Dim]:
     return cuts
 
 
-def partition(loop: ir.For, scope: Scope) -> ir.Body:
-    """One loop for each stretch between two turns."""
+def partition(loop: ir.For, scope: Scope, found: dict[ir.Node, Turn], cuts: list[Dim]) -> ir.Body:
+    """One loop for each stretch between two cuts, given its `turns` and their `cuts_in_order`."""
     require_no_jump(loop, f"partition `{loop.var.name}`", allow_continue=True)
-    found = turns(loop, scope)
-    cuts = cuts_in_order(found, scope)
     start, stop = bounds_of(loop, scope)
     parts = []
     for passed, (first, end) in enumerate(pairwise([start, *cuts, stop])):

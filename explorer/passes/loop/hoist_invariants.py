@@ -10,7 +10,7 @@ from explorer.ir import dims
 from explorer.passes.base import function_pass
 from explorer.passes.loop._sums import Sums, structure
 from explorer.passes.remarks import brief, remark
-from explorer.schedule.nests import has_effects
+from explorer.schedule.nests import has_checks, has_effects
 
 _NEVER = 2**31  # the depth of what cannot move at all
 
@@ -183,8 +183,7 @@ def _hoist_loads(loop: ir.Node, facts: Facts, names: ir.NameSupply) -> Any:
         if load.buffer in changing or any(n in changing or type(n) is ir.Load for n in index):
             return None
         if (key := structure(load)) not in lets:
-            is_checked = any(ir.op_name(node) == "checked" for node in index)
-            if is_checked or not facts.in_bounds(load.indices[0], facts.size(load.buffer)):
+            if has_checks(load) or not facts.in_bounds(load.indices[0], facts.size(load.buffer)):
                 reason = f"{brief(load)} stays: it might be out of bounds if the loop has no rounds"
                 remark("hoist_load", reason, load, applied=False)
                 return None

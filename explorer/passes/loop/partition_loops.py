@@ -42,13 +42,14 @@ def partition_loops(kernel: ir.Kernel, *, min_rounds: int = MIN_ROUNDS) -> ir.Ke
         # An unrolled loop needs its fixed length, and each of its copies has one answer anyway.
         if loop.kind == "unrolled" or loops_in(loop.body) or rounds(loop, scope) < min_rounds:
             return None
-        name, cuts = loop.var.name, cuts_in_order(turns(loop, scope), scope)
+        name, found = loop.var.name, turns(loop, scope)
+        cuts = cuts_in_order(found, scope)
         if not cuts:
             return None
         try:
             if len(cuts) > _MAX_CUTS:
                 raise ScheduleError(f"loop `{name}` would need more than {_MAX_CUTS} cuts")
-            parts = partition(loop, scope)
+            parts = partition(loop, scope, found, cuts)
         except ScheduleError as refusal:
             remark("partition", refusal.message, loop, applied=False)
             return None
